@@ -1,0 +1,68 @@
+# Each target installs what it lacks, through .ci/tool.
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+TOOL := $(CURDIR)/.ci/tool
+CARGO := $(TOOL) cargo
+WASMILL := $(TARGET)/release/wasmill
+WASM := wasm32-unknown-unknown
+EXAMPLES := $(notdir $(patsubst %/Cargo.toml,%,$(wildcard guest-sdk/examples/*/Cargo.toml)))
+GUEST_WORKSPACES := guest-sdk/examples tests/guests
+C_GUESTS := $(patsubst tests/guests/%.c,$(TARGET)/test-guests/%.wasm,$(wildcard tests/guests/*.c))
+RELEASE = wasmill-$(lastword $(shell $(WASMILL) --version))-$(shell uname -sm | tr 'A-Z ' 'a-z-')
+
+# Cargo for the guests in the workspace $(2), with the command $(1).
+wasm_cargo = CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=-Ctarget-feature=+simd128 $(TOOL) wasm-cargo $(1) \
+	--locked --release --target $(WASM) --target-dir $(TARGET)/wasm --manifest-path $(2)/Cargo.toml
+
+.PHONY: build examples test-guests demo test lint bench dist
+.NOTPARALLEL:
+
+# The whole workspace, because one package alone would build wasmtime again with other features.
+build: examples
+	$(CARGO) build --locked --release --workspace
+
+examples:
+	$(call wasm_cargo,build,guest-sdk/examples)
+	mkdir -p $(TARGET)/guests
+	cp $(EXAMPLES:%=$(TARGET)/wasm/$(WASM)/release/%.wasm) $(TARGET)/guests/
+
+test-guests: $(C_GUESTS)
+	$(call wasm_cargo,build,tests/guests)
+	cp $(TARGET)/wasm/$(WASM)/release/probe.wasm $(TARGET)/test-guests/
+
+$(TARGET)/test-guests/%.wasm: tests/guests/%.c
+	mkdir -p $(@D)
+	$(TOOL) zig cc --target=wasm32-wasi -O2 -g -Wall -Wextra -Werror $< -o $@
+
+demo: build
+	$(WASMILL) run $(TARGET)/guests/wordcount.wasm --input LICENSE --input README.md --input docs \
+		--output $(TARGET)/demo --overwrite
+	@echo "The commonest words:"
+	@sort -k2,2nr $(TARGET)/demo/part-* | sed -n 1,10p
+
+test: examples test-guests
+	$(CARGO) test --locked --release --workspace
+	$(CARGO) test --locked --manifest-path guest-sdk/examples/Cargo.toml --target-dir $(TARGET)/examples
+
+lint:
+	for workspace in . $(GUEST_WORKSPACES); do $(CARGO) fmt --all --check --manifest-path $$workspace/Cargo.toml || exit; done
+	$(CARGO) clippy --locked --release --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --all-targets --manifest-path guest-sdk/examples/Cargo.toml \
+		--target-dir $(TARGET)/examples -- -D warnings
+	$(call wasm_cargo,clippy,tests/guests) -- -D warnings
+	$(call wasm_cargo,clippy,.) --package wasmill-sdk -- -D warnings
+	$(TOOL) ruff check --no-cache tests/bench
+	$(TOOL) ruff format --no-cache --check tests/bench
+	$(TOOL) mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/bench
+	$(TOOL) shellcheck .ci/run .ci/tool
+
+# All of it, or some parts: make bench PART='workloads native'
+bench: build
+	$(TOOL) bench-python tests/bench/run.py $(TARGET) $(PART)
+
+dist: build
+	rm -rf $(TARGET)/dist
+	mkdir -p $(TARGET)/dist/$(RELEASE)
+	cp -R $(WASMILL) $(TARGET)/guests README.md CHANGELOG.md LICENSE docs $(TARGET)/dist/$(RELEASE)/
+	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(RELEASE).tar.gz $(RELEASE)
+	@echo "Packed $(TARGET)/dist/$(RELEASE).tar.gz"

@@ -1,0 +1,24 @@
+//! What a host and a guest must agree on, byte for byte: `docs/abi.md` as code.
+//!
+//! Both sides are built from this crate, and it knows neither wasmtime nor any SDK.
+
+mod batch;
+mod field;
+pub mod tagged;
+
+#[cfg(not(target_family = "wasm"))]
+pub mod number;
+#[cfg(not(target_family = "wasm"))]
+pub mod text;
+
+pub use batch::{Batch, BatchBuffer, Entry, Header, Origin, Span};
+pub use field::{Field, Kind, Malformed, push_varint, read_varint};
+
+/// The import module of this version of the ABI.
+pub const MODULE: &str = "wasmill_v1";
+
+/// The most bytes in one record: an input line, or a key and its value together.
+pub const MAX_RECORD_BYTES: usize = 128 << 20;
+
+/// The environment variable that tells `partition` how many parts there are.
+pub const PARTS_VARIABLE: &str = "WASMILL_PARTS";

@@ -1,0 +1,148 @@
+//! The deserializer: the reverse of [`write`](super::write).
+
+use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor};
+use wasmill_abi::tagged::{Reader, Token, unescape};
+
+use super::Refusal;
+use crate::decode::{end_of_list, mismatch};
+
+pub struct Item<'r, 'a> {
+    pub first: Token<'a>,
+    pub rest: &'r mut Reader<'a>,
+}
+
+/// The items of an open list.
+struct List<'r, 'a> {
+    rest: &'r mut Reader<'a>,
+    ended: bool,
+}
+
+impl<'r, 'a> Item<'r, 'a> {
+    fn next(rest: &'r mut Reader<'a>) -> Result<Self, Refusal> {
+        Ok(Item { first: rest.token()?, rest })
+    }
+
+    fn list<T>(self, visit: impl FnOnce(&mut List<'_, 'a>) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        if !matches!(self.first, Token::List) {
+            return Err(Refusal(mismatch("a list", self.first)));
+        }
+        let mut list = List { rest: self.rest, ended: false };
+        let value = visit(&mut list)?;
+        if !list.ended {
+            end_of_list(list.rest).map_err(Refusal)?;
+        }
+        Ok(value)
+    }
+}
+
+impl<'a> List<'_, 'a> {
+    fn next(&mut self) -> Result<Option<Item<'_, 'a>>, Refusal> {
+        if self.ended {
+            return Ok(None);
+        }
+        let item = Item::next(self.rest)?;
+        self.ended = matches!(item.first, Token::End);
+        Ok((!self.ended).then_some(item))
+    }
+}
+
+impl<'a> de::Deserializer<'a> for Item<'_, 'a> {
+    type Error = Refusal;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        match self.first {
+            Token::Null => visitor.visit_unit(),
+            Token::Bool(value) => visitor.visit_bool(value),
+            Token::Unsigned(value) => visitor.visit_u64(value),
+            Token::Negative(value) => visitor.visit_i64(value),
+            Token::Float(value) => visitor.visit_f64(value),
+            Token::Bytes(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => visitor.visit_borrowed_str(text),
+                Err(_) => visitor.visit_borrowed_bytes(bytes),
+            },
+            Token::Escaped(bytes) => match String::from_utf8(unescape(bytes).collect()) {
+                Ok(text) => visitor.visit_string(text),
+                Err(error) => visitor.visit_byte_buf(error.into_bytes()),
+            },
+            Token::List => self.list(|list| visitor.visit_seq(list)),
+            Token::Variant => visitor.visit_enum(self),
+            Token::End => Err(Refusal(mismatch("an item", self.first))),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        if matches!(self.first, Token::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value, Refusal> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Refusal> {
+        self.list(|list| visitor.visit_map(list))
+    }
+
+    serde::forward_to_deserialize_any! {
+        <V: Visitor<'a>>
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq
+        tuple tuple_struct struct enum identifier ignored_any
+    }
+}
+
+impl<'a> de::SeqAccess<'a> for List<'_, 'a> {
+    type Error = Refusal;
+
+    fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>, Refusal> {
+        self.next()?.map(|item| seed.deserialize(item)).transpose()
+    }
+}
+
+impl<'a> de::MapAccess<'a> for List<'_, 'a> {
+    type Error = Refusal;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>, Refusal> {
+        let Some(pair) = self.next()? else { return Ok(None) };
+        if !matches!(pair.first, Token::List) {
+            return Err(Refusal(mismatch("a key and a value", pair.first)));
+        }
+        seed.deserialize(Item::next(pair.rest)?).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value, Refusal> {
+        let value = seed.deserialize(Item::next(self.rest)?)?;
+        end_of_list(self.rest).map_err(Refusal)?;
+        Ok(value)
+    }
+}
+
+impl<'a> de::EnumAccess<'a> for Item<'_, 'a> {
+    type Error = Refusal;
+    type Variant = Self;
+
+    fn variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<(S::Value, Self), Refusal> {
+        let (_index, name) = (self.rest.token()?, self.rest.token()?);
+        let name = name.bytes().ok_or_else(|| Refusal(mismatch("a variant's name", name)))?;
+        let variant = seed.deserialize(IntoDeserializer::<Refusal>::into_deserializer(&*name))?;
+        Ok((variant, Item::next(self.rest)?))
+    }
+}
+
+impl<'a> de::VariantAccess<'a> for Item<'_, 'a> {
+    type Error = Refusal;
+
+    fn unit_variant(self) -> Result<(), Refusal> {
+        de::Deserialize::deserialize(self)
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<S::Value, Refusal> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Refusal> {
+        self.list(|list| visitor.visit_seq(list))
+    }
+
+    fn struct_variant<V: Visitor<'a>>(self, fields: &[&str], visitor: V) -> Result<V::Value, Refusal> {
+        self.tuple_variant(fields.len(), visitor)
+    }
+}

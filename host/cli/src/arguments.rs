@@ -1,0 +1,85 @@
+//! The command line.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::error::ErrorKind;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use wasmill_job::Job;
+
+use crate::report;
+use crate::run::Run;
+
+const EXAMPLES: &str = "Examples:
+  wasmill run wordcount.wasm --input logs/ --output counts
+  wasmill run --mapper map.wasm --reducer reduce.wasm --input 'logs/*.txt' --output counts
+  wasmill run job.toml --sample 1% --output trial";
+
+/// MapReduce for WebAssembly: other people's code, in a sandbox, with the same bytes every time
+#[derive(Parser)]
+#[command(name = "wasmill", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a job on this machine, from local files to a local folder
+    #[command(after_help = EXAMPLES)]
+    Run(Box<Run>),
+}
+
+/// Runs the command that this process was given.
+pub fn main() -> ExitCode {
+    if std::env::args_os().skip(1).eq([wasmill_node::executor::COMMAND]) {
+        if let Err(error) = wasmill_node::executor::serve() {
+            eprintln!("{error}");
+        }
+        return ExitCode::FAILURE;
+    }
+    let matches = Arguments::command().get_matches();
+    let Command::Run(mut run) =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let json = run.json;
+    let ended = read_job_file(&mut run.job, &matches).and_then(|()| {
+        require_essentials(&run.job);
+        run.run()
+    });
+    ended.map_or_else(|error| report::failure(&error, json), |()| ExitCode::SUCCESS)
+}
+
+/// If the module is a TOML file, takes the job from there. Flags win over the file.
+fn read_job_file(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<()> {
+    let is_toml = |path: &mut std::path::PathBuf| {
+        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+    };
+    let (Some(path), Some(flags)) = (job.module.take_if(is_toml), matches.subcommand_matches("run")) else {
+        return Ok(());
+    };
+    let read = || anyhow::Ok(toml::from_str::<Job>(&std::fs::read_to_string(&path)?)?);
+    let mut file = read().with_context(|| path.display().to_string())?;
+    file.rebase(path.parent().unwrap_or(Path::new("")));
+    let (module, overwrite) = (file.module.take(), file.overwrite || job.overwrite);
+    let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();
+    file.update_from_arg_matches(flags)?;
+    *job = Job { module, overwrite, param, ..file };
+    Ok(())
+}
+
+/// These can come from a file, so the parser itself cannot insist on them.
+fn require_essentials(job: &Job) {
+    let essentials = [
+        (job.module.is_some() || job.mapper.is_some(), "a MODULE or --mapper"),
+        (!job.input.is_empty(), "an --input"),
+        (job.output.is_some(), "an --output"),
+    ];
+    let missing: Vec<_> = essentials.iter().filter(|(given, _)| !given).map(|(_, name)| *name).collect();
+    let mut command = Arguments::command();
+    command.build();
+    if let Some(run) = command.find_subcommand_mut("run").filter(|_| !missing.is_empty()) {
+        run.error(ErrorKind::MissingRequiredArgument, format!("a job needs {}", missing.join(", and ")))
+            .exit();
+    }
+}

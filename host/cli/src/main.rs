@@ -1,0 +1,5 @@
+//! The `wasmill` binary.
+
+fn main() -> std::process::ExitCode {
+    wasmill::main()
+}

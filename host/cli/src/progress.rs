@@ -1,0 +1,42 @@
+//! A progress bar, shown only on a terminal, and the guests' logs above it.
+
+use std::io::Write;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use wasmill_driver::Observer;
+
+use crate::report::printable;
+
+pub struct Progress {
+    bar: ProgressBar,
+}
+
+impl Progress {
+    pub fn new() -> Progress {
+        let style = ProgressStyle::with_template(
+            "{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left",
+        );
+        let bar = ProgressBar::new(1).with_style(style.expect("the template is valid").progress_chars("━╸─"));
+        Progress { bar: bar.with_finish(ProgressFinish::AndClear) }
+    }
+}
+
+impl Observer for Progress {
+    fn stage_started(&mut self, stage: &'static str, total: u64) {
+        self.bar.update(|state| {
+            state.set_pos(0);
+            state.set_len(total.max(1));
+        });
+        self.bar.reset_eta();
+        self.bar.set_message(stage);
+    }
+
+    fn advanced(&mut self, done: u64) {
+        self.bar.set_position(done);
+    }
+
+    fn logged(&mut self, log: &str) {
+        // A closed pipe is no reason to lose the job.
+        self.bar.suspend(|| _ = std::io::stderr().write_all(printable(log).as_bytes()));
+    }
+}

@@ -1,0 +1,141 @@
+//! How a job's end is told, to people and as JSON.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use serde::Serialize;
+use serde_json::json;
+use wasmill_driver::{Error, Summary};
+use wasmill_job::{Failure, Fuel, Job, Place};
+use wasmill_model::Size;
+
+/// Of a failed task's log, the end says the most.
+const LOG_LINES: usize = 20;
+
+pub fn success(
+    job: &Job,
+    output: &Path,
+    summary: &Summary,
+    took: Duration,
+    json: bool,
+) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Done<'a> {
+        output: String,
+        seconds: f64,
+        #[serde(flatten)]
+        summary: &'a Summary,
+    }
+    let done = Done { output: output.display().to_string(), seconds: took.as_secs_f64(), summary };
+    let text = if json {
+        serde_json::to_string_pretty(&done)?
+    } else {
+        printable(&table(job, output, summary, took))
+    };
+    // The output is committed, whether or not anyone is left to hear of it.
+    _ = writeln!(std::io::stdout(), "{text}");
+    Ok(())
+}
+
+pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
+    let failure = match error.downcast_ref() {
+        Some(Error::Tenant(failure)) => Some(&**failure),
+        _ => None,
+    };
+    let message = format!("{error:#}");
+    let details = failure.map(details).unwrap_or_default();
+    _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{}{details}", message.trim_end())));
+    if json {
+        _ = writeln!(std::io::stdout(), "{:#}", json!({ "error": message, "failure": failure.map(as_json) }));
+    }
+    ExitCode::FAILURE
+}
+
+/// Text from a tenant, with nothing that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
+    }
+    safe
+}
+
+fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String {
+    let usage = &summary.usage;
+    let mut text = format!(
+        "Wrote {} to {} in {:.2} s",
+        counted(summary.parts, "part"),
+        output.display(),
+        took.as_secs_f64()
+    );
+    let mut row = |name: &str, value: String| _ = write!(text, "\n  {name:<9}{value}");
+    let records = |count, bytes| format!("{}, {}", counted(count, "record"), Size(bytes));
+
+    let sample = job.sample.map(|share| format!(" (a sample of {share})")).unwrap_or_default();
+    let files = counted(summary.input_files, "file");
+    row("input", format!("{}, from {files}{sample}", records(usage.input_records, usage.input_bytes)));
+    if summary.hidden_files > 0 {
+        row("skipped", format!("{} starting with . or _", counted(summary.hidden_files, "name")));
+    }
+    if summary.stages.iter().any(|stage| stage.name == "reduce") {
+        let spilled =
+            (usage.spilled_bytes > 0).then(|| format!(", and {} spilled", Size(usage.spilled_bytes)));
+        row("shuffle", records(usage.shuffle_records, usage.shuffle_bytes) + &spilled.unwrap_or_default());
+    }
+    row("output", records(usage.output_records, usage.output_bytes));
+    row("fuel", format!("{:#}", Fuel(usage.fuel)));
+    let (guest, process) = (Size(usage.peak_guest_memory), Size(usage.peak_process_memory));
+    row("memory", format!("at most {guest} in a module, and {process} in a process"));
+    for (index, (name, total)) in summary.counters.0.iter().enumerate() {
+        let sign = if *total < 0 { "-" } else { "" };
+        let name = name.replace('\n', "\\n");
+        row(
+            if index == 0 { "counters" } else { "" },
+            format!("{name}: {sign}{}", HumanCount(total.unsigned_abs())),
+        );
+    }
+    text
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+fn details(failure: &Failure) -> String {
+    let excerpt = match &failure.place {
+        Some(Place::Lines { excerpt, .. }) => excerpt.as_deref(),
+        _ => None,
+    };
+    let log: Vec<_> = failure.log.lines().collect();
+    let sections = [
+        ("record:", Vec::from_iter(excerpt)),
+        ("stack:", failure.stack.iter().map(String::as_str).collect()),
+        ("log:", log[log.len().saturating_sub(LOG_LINES)..].to_vec()),
+    ];
+    let mut text = String::new();
+    for (title, lines) in sections {
+        for (index, line) in lines.iter().enumerate() {
+            _ = write!(text, "\n  {:<8}{line}", if index == 0 { title } else { "" });
+        }
+    }
+    text
+}
+
+fn as_json(failure: &Failure) -> serde_json::Value {
+    let place = failure.place.as_ref().map(|place| match place {
+        Place::File(file) => json!({ "file": file.to_string() }),
+        Place::Lines { file, lines, excerpt } => {
+            json!({ "file": file.to_string(), "first_line": lines.start(), "last_line": lines.end(), "record": excerpt })
+        }
+        Place::Keys(first, last) => json!({ "first_key": first, "last_key": last }),
+    });
+    json!({ "function": failure.function, "place": place, "stack": failure.stack, "log": failure.log })
+}

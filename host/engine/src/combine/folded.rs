@@ -1,0 +1,67 @@
+//! Finishes a native combiner's work on the reduce side, so that each key has one value.
+
+use wasmill_abi::number::{Fold, Number};
+use wasmill_abi::{Batch, BatchBuffer, Entry, Kind, Span};
+use wasmill_job::{Fault, Native};
+use wasmill_sandbox::Source;
+
+use super::{failure, fold_of, number_in};
+
+pub struct Folded<'a> {
+    fold: Fold,
+    grouped: &'a mut dyn Source,
+    /// Whole groups. The key of the open one is at the end of its bytes.
+    out: BatchBuffer,
+    /// The group that the next batch may continue.
+    open: Option<(Span, Number)>,
+}
+
+impl<'a> Folded<'a> {
+    pub fn new(native: Native, grouped: &'a mut dyn Source) -> Self {
+        Folded { fold: fold_of(native), grouped, out: BatchBuffer::default(), open: None }
+    }
+}
+
+impl Source for Folded<'_> {
+    fn advance(&mut self) -> Result<bool, Fault> {
+        self.out.entries.clear();
+        let done =
+            self.open.as_mut().map_or(self.out.bytes.len(), |(key, _)| std::mem::take(&mut key.at) as usize);
+        self.out.bytes.drain(..done);
+        while self.out.entries.is_empty() {
+            if !self.grouped.advance()? {
+                return Ok(self.open.take().map(|group| close(group, &mut self.out)).is_some());
+            }
+            let batch = self.grouped.batch();
+            for Entry { key, value, continues } in batch.iter() {
+                let number = number_in(batch.field(key), batch.field(value))?;
+                match &mut self.open {
+                    Some((_, total)) if continues => {
+                        *total = self
+                            .fold
+                            .apply(*total, number)
+                            .map_err(|error| failure(batch.field(key), &error))?;
+                    }
+                    open => {
+                        open.take().into_iter().for_each(|group| close(group, &mut self.out));
+                        *open = Some((Span { at: self.out.bytes.len() as u32, ..key }, number));
+                        key.append(batch.bytes, &mut self.out.bytes);
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn batch(&self) -> Batch<'_> {
+        self.out.batch()
+    }
+}
+
+#[inline(always)]
+fn close((key, total): (Span, Number), out: &mut BatchBuffer) {
+    let mut encoded = Default::default();
+    let value = Span::new(out.bytes.len(), total.field(&mut encoded).bytes.len(), Kind::Tagged);
+    out.bytes.extend_from_slice(&encoded);
+    out.entries.push(Entry { key, value, continues: false }.encode());
+}

@@ -1,0 +1,44 @@
+//! Shrinks a map's output before the shuffle, and stops trying where it does not shrink.
+
+mod folded;
+mod guest;
+mod native;
+mod table;
+
+pub use folded::Folded;
+pub use guest::GuestCombiner;
+pub use native::NativeCombiner;
+pub use table::Table;
+use wasmill_abi::number::{Fold, Number};
+use wasmill_abi::{Field, text};
+use wasmill_job::{Cause, Failure, Fault, Function, Native, Place};
+
+/// Combining costs about a tenth of what shuffling and sorting a record does, so it must save more.
+fn is_worthwhile(before: u64, after: u64) -> bool {
+    after * 10 < before * 9
+}
+
+fn fold_of(native: Native) -> Fold {
+    match native {
+        Native::Sum | Native::Count => Fold::Sum,
+        Native::Min => Fold::Min,
+        Native::Max => Fold::Max,
+    }
+}
+
+#[inline(always)]
+fn number_in(key: Field, value: Field) -> Result<Number, Fault> {
+    Number::read(value)
+        .ok_or_else(|| failure(key, &format_args!("its value {} is not a number", text::excerpt(value))))
+}
+
+#[cold]
+fn failure(key: Field, problem: &dyn std::fmt::Display) -> Fault {
+    let place = Place::Keys(text::excerpt(key), text::excerpt(key));
+    Failure {
+        function: Some(Function::Combine),
+        place: Some(place),
+        ..Cause::Error(problem.to_string()).into()
+    }
+    .into()
+}

@@ -1,0 +1,142 @@
+//! A map task's splits as a source of lines.
+
+use std::ops::Range;
+
+use wasmill_abi::{Batch, Origin, text};
+use wasmill_formats::{Extent, Lines};
+use wasmill_job::{Cause, Fault, Place, Split, Task};
+use wasmill_sandbox::{Cursor, Source};
+
+use crate::Supplies;
+
+/// Reads some of a task's splits, in order.
+pub struct Input<'a> {
+    splits: &'a [Split],
+    supplies: &'a dyn Supplies,
+    lines: Lines,
+    /// The splits yet to be opened.
+    pending: Range<usize>,
+    open: Option<OpenSplit>,
+    pub records: u64,
+    pub bytes: u64,
+}
+
+struct OpenSplit {
+    index: usize,
+    file: Extent,
+    /// Of the split's lines, how many come before the current batch.
+    lines_before: u64,
+}
+
+impl<'a> Input<'a> {
+    /// Has nothing to read until [`Input::select`].
+    pub fn new(task: &'a Task, supplies: &'a dyn Supplies) -> Self {
+        let lines = Lines::new(task.settings.buffers.batch);
+        Input { splits: task.splits(), supplies, lines, pending: 0..0, open: None, records: 0, bytes: 0 }
+    }
+
+    /// Turns to the splits at these indexes, dropping whatever was left of others.
+    pub fn select(&mut self, splits: Range<usize>) {
+        (self.pending, self.open) = (splits, None);
+    }
+
+    fn open(&mut self, index: usize) -> Result<(), Fault> {
+        let split = &self.splits[index];
+        let file = match self.open.take() {
+            Some(open) if self.splits[open.index].file == split.file => open.file,
+            _ => self.supplies.input(index)?,
+        };
+        self.lines.open(file.clone(), split.range.clone()).map_err(|error| fault(split, error))?;
+        self.open = Some(OpenSplit { index, file, lines_before: 0 });
+        Ok(())
+    }
+
+    /// Counts from the start of the file, which only a failure is worth.
+    fn first_line_number(&self, open: &OpenSplit) -> Option<u64> {
+        let (mut lines, mut count) = (Lines::new(1 << 18), 1);
+        lines.open(open.file.clone(), 0..self.splits[open.index].range.start).ok()?;
+        while lines.advance().ok()? {
+            count += lines.batch().entries.len() as u64;
+        }
+        Some(count)
+    }
+}
+
+impl Source for Input<'_> {
+    fn advance(&mut self) -> Result<bool, Fault> {
+        loop {
+            if let Some(open) = &mut self.open {
+                open.lines_before += self.lines.batch().entries.len() as u64;
+                if self.lines.advance().map_err(|error| fault(&self.splits[open.index], error))? {
+                    self.records += self.lines.batch().entries.len() as u64;
+                    self.bytes += self.lines.batch().bytes.len() as u64;
+                    self.supplies.advanced(self.bytes + Split::OVERHEAD * open.index as u64);
+                    return Ok(true);
+                }
+            }
+            let Some(next) = self.pending.next() else { return Ok(false) };
+            self.open(next)?;
+        }
+    }
+
+    fn batch(&self) -> Batch<'_> {
+        self.lines.batch()
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        self.open.as_ref().map_or_else(Origin::default, |open| {
+            let file = &self.splits[open.index].file;
+            Origin { input: file.input, path: &file.path, starts_file: self.lines.starts_file() }
+        })
+    }
+
+    fn place(&self, cursor: Cursor) -> Option<Place> {
+        let index = self.open.as_ref().map_or(self.pending.start, |open| open.index);
+        let file = &self.splits.get(index)?.file.file.location;
+        let lines = self.open.as_ref().and_then(|open| {
+            let (within_split, excerpt) = match cursor {
+                Cursor::Outside => return None,
+                Cursor::Anywhere => ((0, open.lines_before.checked_sub(1)?), None),
+                Cursor::At(records) => {
+                    let (last, _) = self.batch().records().nth(*records.end())?;
+                    let at = |record: &usize| open.lines_before + *record as u64;
+                    (
+                        (at(records.start()), at(records.end())),
+                        (records.start() == records.end()).then(|| text::excerpt(last)),
+                    )
+                }
+            };
+            let first = self.first_line_number(open)?;
+            Some(Place::Lines {
+                file: file.clone(),
+                lines: first + within_split.0..=first + within_split.1,
+                excerpt,
+            })
+        });
+        lines.or_else(|| Some(Place::File(file.clone())))
+    }
+}
+
+/// Hashes the identity and content of a task's input, but not where or when it was stored.
+pub fn fingerprint(task: &Task, supplies: &dyn Supplies, hasher: &mut blake3::Hasher) -> Result<(), Fault> {
+    let mut lines = Lines::new(1 << 18);
+    for (index, split) in task.splits().iter().enumerate() {
+        let mut content = blake3::Hasher::new();
+        lines.open(supplies.input(index)?, split.range.clone()).map_err(|error| fault(split, error))?;
+        while lines.advance().map_err(|error| fault(split, error))? {
+            content.update(lines.batch().bytes);
+        }
+        let identity =
+            [split.file.input.into(), split.range.start, split.file.path.len() as u64].map(u64::to_le_bytes);
+        hasher.update(identity.as_flattened()).update(&split.file.path).update(content.finalize().as_bytes());
+    }
+    Ok(())
+}
+
+fn fault(split: &Split, error: wasmill_formats::Error) -> Fault {
+    let message = format!("{}: {error}", split.file.file.location);
+    match error {
+        wasmill_formats::Error::Io(_) => Fault::Grid(message),
+        _ => Cause::Unusable(message).into(),
+    }
+}

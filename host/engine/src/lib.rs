@@ -1,0 +1,104 @@
+//! Runs one task, on one thread, on descriptors that it is handed.
+//!
+//! It opens no path and reads no clock. Where a batch ends or a buffer spills depends on the task
+//! and its records alone, however much memory happens to be left from earlier tasks.
+
+mod combine;
+mod context;
+mod hints;
+mod input;
+mod inspect;
+mod map;
+mod output;
+mod reduce;
+mod sample;
+mod shuffle;
+mod sort;
+
+use std::fs::File;
+use std::path::Path;
+
+use wasmill_formats::Extent;
+use wasmill_job::{Fault, Outcome, Report, Task, Work};
+use wasmill_model::Hash;
+use wasmill_sandbox::{Module, Source};
+
+use crate::combine::Table;
+use crate::context::Context;
+use crate::shuffle::Buckets;
+use crate::sort::Sorter;
+
+/// All that a task can reach, which it asks for as it goes.
+pub trait Supplies {
+    /// One of the task's modules.
+    fn module(&self, hash: Hash) -> Result<Module, Fault>;
+
+    /// The folder of the task's side files, if it has any.
+    fn side_files(&self) -> Option<&Path>;
+
+    /// The whole file of the task's split at this index.
+    fn input(&self, split: usize) -> Result<Extent, Fault>;
+
+    /// One or more of the segments that the task reads, from this index on.
+    fn segments(&self, from: usize) -> Result<Vec<File>, Fault>;
+
+    /// An empty file to write.
+    fn create(&self, purpose: Purpose) -> Result<File, Fault>;
+
+    /// Hears that so much of the task's weight is done.
+    fn advanced(&self, weight: u64);
+}
+
+/// What a new file is for.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Purpose {
+    /// The task's segment.
+    Segment,
+    /// Records that do not fit in memory. It goes when it is closed.
+    Spill,
+    /// The task's part of the output of this name; the main one has none.
+    Part(String),
+}
+
+/// Runs tasks, and keeps their buffers from one to the next: fresh memory costs more than filling it.
+#[derive(Default)]
+pub struct Engine {
+    buckets: Buckets,
+    table: Table,
+    sorter: Sorter,
+}
+
+/// Stands in for a map's guest, so that the same Rust can be timed without the sandbox.
+pub type NativeMap<'a> =
+    &'a mut dyn FnMut(&mut dyn Source, &mut dyn wasmill_sandbox::Sink) -> Result<(), Fault>;
+
+impl Engine {
+    /// Runs a task. The report's parts are left for whoever created their files to fill in.
+    pub fn run(&mut self, task: &Task, supplies: &dyn Supplies) -> Result<Report, Fault> {
+        self.run_with(task, supplies, None)
+    }
+
+    /// Runs a task, with `native` in place of its map's module.
+    pub fn run_with(
+        &mut self,
+        task: &Task,
+        supplies: &dyn Supplies,
+        native: Option<NativeMap>,
+    ) -> Result<Report, Fault> {
+        if task.settings.engine != wasmill_job::ENGINE_VERSION {
+            return Err(Fault::Grid(format!(
+                "the task is for version {} of the engine",
+                task.settings.engine
+            )));
+        }
+        let context = Context::new(task, supplies);
+        let outcome = match &task.work {
+            Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
+            Work::Unpack => Ok(Outcome::Done),
+            Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
+            Work::Map { map, shuffle, .. } => map::run(self, &context, map, native, shuffle.as_deref()),
+            Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),
+        };
+        context.close(outcome)
+    }
+}

@@ -1,0 +1,92 @@
+//! A map task: lines through the guest, and on to a part or a segment.
+
+use wasmill_abi::Batch;
+use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle};
+use wasmill_sandbox::Sink;
+
+use crate::combine::{GuestCombiner, NativeCombiner};
+use crate::context::Context;
+use crate::input::Input;
+use crate::output::Parts;
+use crate::shuffle::{Partitioner, SegmentWriter};
+use crate::{Engine, NativeMap};
+
+/// Named outputs go straight to their parts, and the rest to the shuffle.
+struct Fork<'a> {
+    main: &'a mut dyn Sink,
+    named: &'a mut dyn Sink,
+}
+
+pub fn run(
+    engine: &mut Engine,
+    context: &Context,
+    program: &Program,
+    native: Option<NativeMap>,
+    shuffle: Option<&Shuffle>,
+) -> Result<Outcome, Fault> {
+    let Some(shuffle) = shuffle else {
+        let mut parts = Parts::main(context)?;
+        feed(context, program, native, &mut parts)?;
+        return parts.finish().map(|()| Outcome::Done);
+    };
+    let module = Partitioner::module(context, &shuffle.partitioning)?;
+    let partitioner = Partitioner::new(context, &shuffle.partitioning, module.as_ref())?;
+    let mut segment =
+        SegmentWriter::new(context, partitioner, shuffle.partitioning.buckets(), &mut engine.buckets)?;
+    let mut named = Parts::named(context);
+    let map_into =
+        |main: &mut dyn Sink| feed(context, program, native, &mut Fork { main, named: &mut named });
+    match &shuffle.combiner {
+        None => map_into(&mut segment)?,
+        Some(Combiner::Native(native)) => {
+            let mut combiner = NativeCombiner::new(context, *native, &mut engine.table, &mut segment);
+            map_into(&mut combiner).and_then(|()| combiner.flush())?;
+        }
+        Some(Combiner::Guest(program)) => {
+            let mut combiner = GuestCombiner::new(context, program, &mut engine.sorter, &mut segment);
+            map_into(&mut combiner).and_then(|()| combiner.flush())?;
+        }
+    }
+    named.finish()?;
+    segment.finish().map(Outcome::Shuffled)
+}
+
+/// Runs the map over all the task's splits.
+pub fn feed(
+    context: &Context,
+    program: &Program,
+    native: Option<NativeMap>,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
+    let splits = context.task.splits();
+    let mut input = Input::new(context.task, context.supplies);
+    input.select(0..splits.len());
+    match (native, program.kind) {
+        (Some(native), _) => native(&mut input, sink)?,
+        (None, ModuleKind::Sdk) => context.call(program, Function::Map, &[], &mut input, sink)?,
+        (None, ModuleKind::Stream) => {
+            // A stream module learns its file from its environment, so it can be given only one.
+            let mut start = 0;
+            for same_file in splits.chunk_by(|a, b| a.file == b.file) {
+                input.select(start..start + same_file.len());
+                start += same_file.len();
+                let (index, path) = (same_file[0].file.input.to_string(), same_file[0].file.path.to_string());
+                let variables = [("WASMILL_INPUT", index.as_str()), ("WASMILL_PATH", path.as_str())];
+                context.call(program, Function::Map, &variables, &mut input, sink)?;
+            }
+        }
+    }
+    let usage = &mut *context.usage.borrow_mut();
+    (usage.input_records, usage.input_bytes) = (input.records, input.bytes);
+    Ok(())
+}
+
+impl Sink for Fork<'_> {
+    fn accept(&mut self, batch: Batch) -> Result<(), Fault> {
+        self.main.accept(batch)
+    }
+
+    fn accept_named(&mut self, output: &str, batch: Batch) -> Result<(), Fault> {
+        self.named.accept_named(output, batch)
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds and reads a reduce's buckets in every segment.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use wasmill_job::{Fault, Reduce};
+
+use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, checksum};
+use crate::Supplies;
+
+/// Descriptors that a task keeps open. With more segments than this, it asks for each again.
+const MAX_OPEN: usize = 512;
+
+/// The stretches of segments that a reduce reads, in the order that it reads them.
+pub struct Pieces<'a> {
+    segments: Segments<'a>,
+    /// Each list is sorted apart from the others.
+    lists: VecDeque<VecDeque<Piece>>,
+}
+
+/// Neighbouring buckets of one run.
+pub struct Piece {
+    segment: usize,
+    start: u64,
+    buckets: Vec<Stored>,
+}
+
+#[derive(Clone, Copy)]
+struct Stored {
+    number: u32,
+    len: usize,
+    checksum: u64,
+}
+
+struct Segments<'a> {
+    supplies: &'a dyn Supplies,
+    first: usize,
+    open: VecDeque<File>,
+}
+
+impl<'a> Pieces<'a> {
+    pub fn locate(reduce: &Reduce, supplies: &'a dyn Supplies) -> Result<Self, Fault> {
+        let mut segments = Segments { supplies, first: 0, open: VecDeque::new() };
+        let apart = reduce.bucket_by_bucket && reduce.segments.len() <= MAX_OPEN;
+        let mut lists: VecDeque<VecDeque<Piece>> = VecDeque::new();
+        lists.resize_with(if apart { reduce.buckets.len() } else { 1 }, VecDeque::new);
+        for segment in 0..reduce.segments.len() {
+            let runs = read_index(segments.file(segment)?, &reduce.buckets)
+                .ok_or(Fault::SegmentLost(segment as u32))?;
+            for (mut start, buckets) in runs {
+                for buckets in buckets.chunks(if apart { 1 } else { usize::MAX }) {
+                    let piece = Piece { segment, start, buckets: buckets.to_vec() };
+                    let list = if apart { buckets[0].number - reduce.buckets.start } else { 0 };
+                    start += piece.size() as u64;
+                    lists[list as usize].push_back(piece);
+                }
+            }
+        }
+        lists.retain(|list| !list.is_empty());
+        Ok(Pieces { segments, lists })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lists.is_empty()
+    }
+
+    /// The next pieces that must be sorted together, in the order of their maps.
+    pub fn next_list(&mut self) -> Option<VecDeque<Piece>> {
+        self.lists.pop_front()
+    }
+
+    /// Fills `buffer`, which has the piece's size, with verified records.
+    pub fn read(&mut self, piece: &Piece, mut buffer: &mut [u8]) -> Result<(), Fault> {
+        let read = self.segments.file(piece.segment)?.read_exact_at(buffer, piece.start);
+        let sound = |bucket: &Stored| {
+            buffer
+                .split_off_mut(..bucket.len)
+                .is_some_and(|records| checksum(bucket.number, records) == bucket.checksum)
+        };
+        if read.is_ok() && piece.buckets.iter().all(sound) {
+            Ok(())
+        } else {
+            Err(Fault::SegmentLost(piece.segment as u32))
+        }
+    }
+}
+
+impl Piece {
+    pub fn size(&self) -> usize {
+        self.buckets.iter().map(|bucket| bucket.len).sum()
+    }
+}
+
+impl Segments<'_> {
+    fn file(&mut self, index: usize) -> Result<&File, Fault> {
+        let end = self.first + self.open.len();
+        if !(self.first..end).contains(&index) {
+            if index != end || self.open.len() >= MAX_OPEN {
+                self.open.clear();
+                self.first = index;
+            }
+            self.open.extend(self.supplies.segments(index)?);
+        }
+        self.open.get(index - self.first).ok_or(Fault::SegmentLost(index as u32))
+    }
+}
+
+/// Hashes the content of a reduce's input, by the checksums that stand for it.
+pub fn fingerprint(
+    reduce: &Reduce,
+    supplies: &dyn Supplies,
+    hasher: &mut blake3::Hasher,
+) -> Result<(), Fault> {
+    hasher.update([reduce.buckets.start, reduce.buckets.end].map(u32::to_le_bytes).as_flattened());
+    for piece in Pieces::locate(reduce, supplies)?.lists.iter().flatten() {
+        piece.buckets.iter().for_each(|bucket| _ = hasher.update(&bucket.checksum.to_le_bytes()));
+    }
+    Ok(())
+}
+
+/// For each run, where the wanted buckets start and those of them that hold records. `None` if damaged.
+fn read_index(file: &File, wanted: &Range<u32>) -> Option<Vec<(u64, Vec<Stored>)>> {
+    let (size, mut run_at, mut runs) = (file.metadata().ok()?.len(), 0, Vec::new());
+    loop {
+        let mut header = [[0; 4]; HEADER_BYTES / 4];
+        file.read_exact_at(header.as_flattened_mut(), run_at).ok()?;
+        let [count, is_last] = [header[1], header[2]].map(u32::from_le_bytes);
+        let run_len = u64::from_le_bytes(*header.as_flattened().last_chunk()?);
+        let entry_at = |bucket: u32| (HEADER_BYTES + INDEX_ENTRY_BYTES * bucket as usize) as u64;
+        if header[0] != MAGIC || wanted.end > count || !(entry_at(count)..=size - run_at).contains(&run_len) {
+            return None;
+        }
+        // The entry before the first says where that starts.
+        let mut index = vec![[[0; 8]; 2]; wanted.len() + 1];
+        let at = run_at + entry_at(wanted.start) - INDEX_ENTRY_BYTES as u64;
+        file.read_exact_at(index.as_flattened_mut().as_flattened_mut(), at).ok()?;
+        let start = if wanted.start == 0 { entry_at(count) } else { u64::from_le_bytes(index[0][0]) };
+        let (mut before, mut buckets) = (start, Vec::new());
+        for (number, entry) in wanted.clone().zip(&index[1..]) {
+            let [end, expected] = entry.map(u64::from_le_bytes);
+            let len = end.checked_sub(before).filter(|_| end <= run_len)? as usize;
+            if len > 0 {
+                buckets.push(Stored { number, len, checksum: expected });
+            } else if expected != checksum(number, &[]) {
+                return None;
+            }
+            before = end;
+        }
+        runs.push((run_at.checked_add(start)?, buckets));
+        run_at += run_len;
+        if is_last != 0 {
+            return (run_at == size).then_some(runs);
+        }
+    }
+}

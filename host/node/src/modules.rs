@@ -1,0 +1,134 @@
+//! Compiles each module once, and keeps its native code by its hash.
+//!
+//! That code is run as it stands. So it is written only by a fresh executor that has run no guest,
+//! handed out only for reading, and checked against its digest when it comes from the cache.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Seek};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use tempfile::NamedTempFile;
+use wasmill_job::{Cause, Fault};
+use wasmill_model::{Blob, Hash, Size};
+
+use crate::copy_blob;
+use crate::process::{Interrupter, Process};
+use crate::protocol::{Access, Order};
+use crate::slots::Shared;
+
+/// Several times an interpreter with its whole library.
+const MAX_MODULE: Size = Size::mib(256);
+const COMPILE_MEMORY: Size = Size::mib(8192);
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Past this, the modules that were used longest ago leave the cache.
+const MAX_CACHE: Size = Size::mib(1024);
+
+/// Where the native code of each module in use is.
+#[derive(Default)]
+pub struct Modules {
+    ready: Mutex<HashMap<Hash, PathBuf>>,
+}
+
+impl Modules {
+    /// Makes sure that [`Modules::open`] will find `module`.
+    pub fn prepare(&self, node: &Shared, module: &Blob, interrupter: &Interrupter) -> Result<(), Fault> {
+        if self.path(module.hash).is_some_and(|path| path.exists()) {
+            return Ok(());
+        }
+        // A cache that cannot be used only costs time.
+        let cache = node.config.cache.as_deref().filter(|cache| is_private_folder(cache));
+        let name = format!("{}-{:016x}", module.hash, wasmill_sandbox::compiler_fingerprint()?);
+        let path = match cache.and_then(|cache| find(&cache.join(&name))) {
+            Some(path) => path,
+            None => {
+                let (mut code, folder) = match cache.map(|cache| (NamedTempFile::new_in(cache), cache)) {
+                    Some((Ok(code), cache)) => (code, cache),
+                    _ => (NamedTempFile::new_in(&node.scratch)?, node.scratch.as_path()),
+                };
+                compile(node, module, code.as_file(), interrupter)?;
+                cache.into_iter().for_each(evict);
+                code.rewind()?;
+                let entry = folder.join(name);
+                fs::create_dir_all(&entry)?;
+                let path = entry.join(digest(code.as_file())?);
+                code.persist(&path).map_err(|error| error.error)?;
+                path
+            }
+        };
+        self.ready.lock().expect("no holder panics").insert(module.hash, path);
+        Ok(())
+    }
+
+    pub fn open(&self, module: Hash) -> io::Result<File> {
+        File::open(self.path(module).ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    fn path(&self, module: Hash) -> Option<PathBuf> {
+        self.ready.lock().expect("no holder panics").get(&module).cloned()
+    }
+}
+
+fn compile(node: &Shared, module: &Blob, code: &File, interrupter: &Interrupter) -> Result<(), Fault> {
+    let name = module.file.location.to_string();
+    if module.file.len > MAX_MODULE.0 {
+        return Err(
+            Cause::Unusable(format!("{name} is larger than a module may be, which is {MAX_MODULE}")).into()
+        );
+    }
+    // The compiler gets a copy, so that what it reads is what was hashed.
+    let mut source = tempfile::tempfile_in(&node.scratch)?;
+    copy_blob(&*node.config.store, module, &mut source)?;
+    if digest(&source)? != module.hash.to_string() {
+        return Err(crate::storage_fault(wasmill_files::Error::Changed(module.file.location.clone())));
+    }
+    source.rewind()?;
+    let mut compiler = Process::spawn(&node.config.program, &Access::Nothing)?;
+    compiler.begin(COMPILE_MEMORY, COMPILE_TIMEOUT, interrupter)?;
+    compiler.send(&Order::Compile { name: name.clone() }, &[&source, code])?;
+    match compiler.receive() {
+        Err(_) if compiler.is_late() => {
+            Err(Cause::Unusable(format!("{name} did not compile within 5 minutes")).into())
+        }
+        answer => answer?,
+    }
+}
+
+/// An entry is a folder with one file, which is named by its own digest.
+fn find(entry: &Path) -> Option<PathBuf> {
+    let is_whole = |file: &fs::DirEntry| {
+        File::open(file.path()).and_then(|code| digest(&code)).is_ok_and(|digest| file.file_name() == *digest)
+    };
+    let path = fs::read_dir(entry).ok()?.flatten().find(is_whole)?.path();
+    _ = File::open(entry).and_then(|entry| entry.set_modified(SystemTime::now()));
+    Some(path)
+}
+
+fn digest(file: &File) -> io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(file)?.finalize().to_string())
+}
+
+/// Whoever can write to the cache can run code in our executors.
+fn is_private_folder(cache: &Path) -> bool {
+    let metadata =
+        DirBuilder::new().recursive(true).mode(0o700).create(cache).and_then(|()| cache.metadata());
+    metadata
+        .is_ok_and(|folder| folder.uid() == rustix::process::geteuid().as_raw() && folder.mode() & 0o022 == 0)
+}
+
+fn evict(cache: &Path) {
+    let listed = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut entries: Vec<_> =
+        listed(cache).filter_map(|entry| Some((entry.metadata().ok()?.mtime(), entry.path()))).collect();
+    entries.sort_unstable();
+    let mut kept = 0;
+    for (_, entry) in entries.iter().rev() {
+        kept += listed(entry).filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum::<u64>();
+        if kept > MAX_CACHE.0 {
+            _ = fs::remove_dir_all(entry);
+        }
+    }
+}

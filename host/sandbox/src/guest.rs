@@ -1,0 +1,150 @@
+//! Runs a module's functions, and turns their ends into results.
+
+use wasmill_job::{Cause, Fault, Function, ModuleKind};
+use wasmtime::{Instance, Store, Trap, WasmBacktrace};
+
+use crate::module::grids_fault;
+use crate::state::{self, Link, Reading, State};
+use crate::stream::Pipes;
+use crate::{Account, Cursor, Module, Sink, Source, wasi};
+
+/// A module at work for one task. It starts from a fresh instance, and can reach nothing of another.
+pub struct Guest<'a> {
+    module: &'a Module,
+    account: &'a Account<'a>,
+    store: Store<State>,
+    instance: Option<Instance>,
+}
+
+impl<'a> Guest<'a> {
+    /// A guest that sees the job's parameters and these `variables` as its environment.
+    pub fn new(
+        module: &'a Module,
+        account: &'a Account<'a>,
+        variables: &[(&str, &str)],
+    ) -> Result<Self, Fault> {
+        let wasi = wasi::context(account, variables).map_err(grids_fault)?;
+        let mut store = Store::new(module.linked.module().engine(), State::new(wasi));
+        store.limiter(|state| state);
+        store.call_hook(state::settle_fuel);
+        Ok(Guest { module, account, store, instance: None })
+    }
+
+    /// Runs `function` until it returns. An SDK module can then be run again; a stream module cannot.
+    pub fn run(
+        &mut self,
+        function: Function,
+        source: &mut dyn Source,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Fault> {
+        let _runtime = self.module.runtime.enter();
+        let is_stream = self.module.manifest.kind == ModuleKind::Stream;
+        let (account, mut pipes) = (self.account, is_stream.then(Pipes::default));
+        let mut link = Link { account, source, sink, reading: Reading::NotBegun, pipes: pipes.as_mut() };
+        let export = if is_stream { "_start".to_owned() } else { function.to_string() };
+        let ended = state::lend(&mut self.store, &mut link, |store| {
+            call(store, self.module, &mut self.instance, &export)
+        });
+        let reading = link.reading;
+
+        let mut stack = Vec::new();
+        let ended = ended.or_else(|error| {
+            stack = error.downcast_ref().map(frames).unwrap_or_default();
+            match explain(error, account) {
+                Fault::Tenant(failure) if is_stream && failure.cause == Cause::Exit(0) => Ok(()),
+                fault => Err(fault),
+            }
+        });
+        let ended = ended.and_then(|()| pipes.as_mut().map_or(Ok(()), |pipes| pipes.finish(account, sink)));
+        match ended.and(account.flush_log()) {
+            // One that names a function already comes from a guest further along, such as a combiner.
+            Err(Fault::Tenant(mut failure))
+                if failure.function.is_none() && !matches!(failure.cause, Cause::Unusable(_)) =>
+            {
+                let cursor = pipes.map_or_else(|| self.cursor(reading), |pipes| pipes.cursor(source));
+                (failure.function, failure.place, failure.stack) =
+                    (Some(function), source.place(cursor), stack);
+                Err(Fault::Tenant(failure))
+            }
+            ended => ended,
+        }
+    }
+
+    fn cursor(&mut self, reading: Reading) -> Cursor {
+        let mut word = [0; 4];
+        let memory = self.instance.and_then(|instance| instance.get_memory(&mut self.store, "memory"));
+        match (reading, memory) {
+            (Reading::Delivered(at), Some(memory))
+                if memory.read(&self.store, at as usize, &mut word).is_ok() =>
+            {
+                let record = u32::from_le_bytes(word) as usize;
+                Cursor::At(record..=record)
+            }
+            (Reading::Offered, _) => Cursor::At(0..=0),
+            _ => Cursor::Outside,
+        }
+    }
+}
+
+impl Drop for Guest<'_> {
+    fn drop(&mut self) {
+        self.account.release(self.store.data().held);
+    }
+}
+
+fn call(
+    store: &mut Store<State>,
+    module: &Module,
+    slot: &mut Option<Instance>,
+    export: &str,
+) -> wasmtime::Result<()> {
+    let instance = match *slot {
+        Some(instance) => instance,
+        None => {
+            let instance = *slot.insert(module.linked.instantiate(&mut *store)?);
+            if module.manifest.kind == ModuleKind::Sdk
+                && let Some(initialize) = instance.get_func(&mut *store, "_initialize")
+            {
+                initialize.call(&mut *store, &[], &mut [])?;
+            }
+            instance
+        }
+    };
+    let Ok(function) = instance.get_typed_func::<(), ()>(&mut *store, export) else {
+        return Err(Fault::from(Cause::Error("the module declares it, but does not export it".into())).into());
+    };
+    function.call(store, ())
+}
+
+fn explain(error: wasmtime::Error, account: &Account) -> Fault {
+    match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>()) {
+        (Some(fault), _) => fault.clone(),
+        (_, Some(Trap::OutOfFuel)) => account.out_of_fuel().into(),
+        (_, Some(Trap::StackOverflow)) => Cause::Stack.into(),
+        (_, Some(trap)) => Cause::Trap(trap.to_string().trim_start_matches("wasm trap: ").to_owned()).into(),
+        _ if error.is::<wasmtime::OutOfMemory>() => grids_fault(error),
+        // WASI refused what the guest passed it.
+        _ if error.is::<WasmBacktrace>() => Cause::Trap(error.root_cause().to_string()).into(),
+        _ => grids_fault(error),
+    }
+}
+
+/// The guest's stack, with source lines where the module has them.
+fn frames(backtrace: &WasmBacktrace) -> Vec<String> {
+    const LONGEST_NAME: usize = 200;
+    let mut lines = Vec::new();
+    for frame in backtrace.frames() {
+        let mut line = frame.func_name().map_or_else(
+            || format!("function {}", frame.func_index()),
+            |name| format!("{:#}", rustc_demangle::demangle(name)).chars().take(LONGEST_NAME).collect(),
+        );
+        if let Some((file, number)) =
+            frame.symbols().first().and_then(|symbol| symbol.file().zip(symbol.line()))
+        {
+            line += &format!(" at {file:.LONGEST_NAME$}:{number}");
+        }
+        lines.push(line);
+    }
+    lines.dedup();
+    lines
+}

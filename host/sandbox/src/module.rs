@@ -1,0 +1,153 @@
+//! Compiles modules, loads what was compiled, and checks that it can be run.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use wasmill_job::{Cause, Fault, Function, Manifest, ModuleKind};
+use wasmtime::{Config, Engine, ExternType, InstancePre, Linker, OperatorCost, Store, WasmBacktraceDetails};
+
+use crate::state::State;
+use crate::{abi, wasi};
+
+/// The stack that a thread needs to run guests: a map's, its combiner's and its partitioner's at once.
+pub const STACK_BYTES: usize = 4 * GUEST_STACK_BYTES;
+/// What a native program gets on Linux.
+const GUEST_STACK_BYTES: usize = 8 << 20;
+
+/// The runtime, and the functions that guests may import.
+pub struct Sandbox {
+    linker: Linker<State>,
+    /// `wasmtime-wasi` would otherwise start one with threads and sockets of its own.
+    runtime: tokio::runtime::Runtime,
+}
+
+/// A module that is ready to run.
+#[derive(Clone)]
+pub struct Module {
+    pub(crate) linked: InstancePre<State>,
+    pub(crate) runtime: tokio::runtime::Handle,
+    pub(crate) manifest: Manifest,
+}
+
+/// Compiles a module to native code, for [`Sandbox::load`]. Nothing meters this: confine it.
+pub fn compile(name: &str, wasm: &[u8]) -> Result<Vec<u8>, Fault> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
+            Err(unusable(format!("{name} is a WebAssembly component, not a core module")))
+        }
+        [0, b'a', b's', b'm', ..] => engine()?
+            .precompile_module(wasm)
+            .map_err(|error| unusable(format!("{name} is not valid WebAssembly: {}", error.root_cause()))),
+        _ => Err(unusable(format!("{name} is not a WebAssembly module"))),
+    }
+}
+
+/// Differs between any two compilers, settings or processors whose code is not interchangeable.
+pub fn compiler_fingerprint() -> Result<u64, Fault> {
+    let mut hasher = DefaultHasher::new();
+    engine()?.precompile_compatibility_hash().hash(&mut hasher);
+    Ok(hasher.finish())
+}
+
+impl Sandbox {
+    /// A sandbox with no modules.
+    pub fn new() -> Result<Sandbox, Fault> {
+        let mut linker = Linker::new(&engine()?);
+        wasi::link(&mut linker).and_then(|()| abi::link(&mut linker)).map_err(grids_fault)?;
+        Ok(Sandbox { linker, runtime: tokio::runtime::Builder::new_current_thread().build()? })
+    }
+
+    /// Loads a module, and checks its imports and exports.
+    ///
+    /// # Safety
+    ///
+    /// `compiled` is run as native code. It must hold exactly what [`compile`] returned, and never change.
+    #[allow(unsafe_code)]
+    pub unsafe fn load(&self, name: &str, compiled: File) -> Result<Module, Fault> {
+        // SAFETY: the caller's promise.
+        let module = unsafe { wasmtime::Module::deserialize_open_file(self.linker.engine(), compiled) };
+        let module = module.map_err(grids_fault)?;
+        self.check_imports(name, &module)?;
+        let manifest = read_exports(&module).map_err(|lack| unusable(format!("{name} {lack}")))?;
+        let linked =
+            self.linker.instantiate_pre(&module).map_err(|error| unusable(format!("{name}: {error:#}")))?;
+        Ok(Module { linked, runtime: self.runtime.handle().clone(), manifest })
+    }
+
+    fn check_imports(&self, name: &str, module: &wasmtime::Module) -> Result<(), Fault> {
+        let mut store =
+            Store::new(self.linker.engine(), State::new(wasmtime_wasi::WasiCtx::builder().build_p1()));
+        let Some(import) =
+            module.imports().find(|import| self.linker.get_by_import(&mut store, import).is_none())
+        else {
+            return Ok(());
+        };
+        let (from, what, abi) = (import.module(), import.name(), wasmill_abi::MODULE);
+        Err(unusable(if from.starts_with("wasmill_v") && from != abi {
+            format!("{name} was built for the ABI {from}, and this Wasmill has {abi}")
+        } else {
+            format!(
+                "{name} imports `{what}` from `{from}`, which does not exist here; only WASI preview 1 and {abi} do"
+            )
+        }))
+    }
+}
+
+impl Module {
+    /// What its exports show. If it has [`Function::Describe`], that has the last word.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+}
+
+fn read_exports(module: &wasmtime::Module) -> Result<Manifest, String> {
+    let exports = |name: &str| match module.get_export(name) {
+        None => Ok(false),
+        Some(ExternType::Func(ty)) if ty.params().len() + ty.results().len() == 0 => Ok(true),
+        Some(_) => Err(format!("exports a `{name}` that is not a function with no parameters and no result")),
+    };
+    if module.imports().len() > 0 && !matches!(module.get_export("memory"), Some(ExternType::Memory(_))) {
+        return Err("does not export its `memory`".to_owned());
+    }
+    if exports("_start")? && !module.imports().any(|import| import.module() == wasmill_abi::MODULE) {
+        return Ok(Manifest::new(ModuleKind::Stream));
+    }
+    exports("_initialize")?;
+    let mut manifest = Manifest::new(ModuleKind::Sdk);
+    for function in
+        [Function::Describe, Function::Map, Function::Combine, Function::Reduce, Function::Partition]
+    {
+        manifest.functions.extend(exports(&function.to_string())?.then_some(function));
+    }
+    if manifest.functions.is_empty() {
+        return Err(
+            "exports neither `map`, as an SDK module does, nor `_start`, as a WASI command does".to_owned()
+        );
+    }
+    Ok(manifest)
+}
+
+fn engine() -> Result<Engine, Fault> {
+    // These call into the runtime, and take far longer than the one unit that they would cost.
+    let costs = OperatorCost { MemoryGrow: 255, TableGrow: 255, RefFunc: 20, ..OperatorCost::default() };
+    let mut config = Config::new();
+    config
+        .consume_fuel(true)
+        .operator_cost(costs)
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        .wasm_memory64(false)
+        .wasm_backtrace_details(WasmBacktraceDetails::Enable)
+        .native_unwind_info(false)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        .async_stack_size(GUEST_STACK_BYTES);
+    Engine::new(&config).map_err(grids_fault)
+}
+
+fn unusable(sentence: String) -> Fault {
+    Cause::Unusable(sentence).into()
+}
+
+pub(crate) fn grids_fault(error: wasmtime::Error) -> Fault {
+    Fault::Grid(format!("{error:#}"))
+}

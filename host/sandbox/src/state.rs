@@ -1,0 +1,192 @@
+//! What host functions can reach: a store's own data, and what is lent to it for one call.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use wasmill_abi::Batch;
+use wasmill_job::{Cause, Fault};
+use wasmtime::{CallHook, Caller, Memory, ResourceLimiter, Store, StoreContextMut};
+use wasmtime_wasi::p1::WasiP1Ctx;
+
+use crate::stream::Pipes;
+use crate::wasi::Descriptors;
+use crate::{Account, Sink, Source, malformed};
+
+/// Covers a system call, which some host functions make. Others add for the bytes that they handle.
+const FUEL_PER_CALL: u64 = 2000;
+const FUEL_PER_RECORD: u64 = 10;
+const BYTES_PER_FUEL: u64 = 4;
+
+pub struct State {
+    pub wasi: WasiP1Ctx,
+    pub descriptors: Descriptors,
+    memory: Option<Memory>,
+    /// What this store has taken of the task's memory.
+    pub held: u64,
+    link: Lent,
+}
+
+/// A guest's connections during one call.
+pub struct Link<'a> {
+    pub account: &'a Account<'a>,
+    pub source: &'a mut dyn Source,
+    pub sink: &'a mut dyn Sink,
+    pub reading: Reading,
+    /// A stream module's standard input and output.
+    pub pipes: Option<&'a mut Pipes>,
+}
+
+/// How far an SDK module has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    NotBegun,
+    /// The source's batch did not fit the guest's buffer, and waits for a larger one.
+    Offered,
+    /// The guest has the source's batch, and keeps its cursor at this address.
+    Delivered(u32),
+    Ended,
+}
+
+/// A host function's view of its caller.
+pub struct Call<'a> {
+    pub memory: &'a mut [u8],
+    pub wasi: &'a mut WasiP1Ctx,
+    pub descriptors: &'a mut Descriptors,
+    pub link: &'a mut Link<'a>,
+}
+
+/// A store's data must be `'static`, and a link is not.
+struct Lent(Option<NonNull<Link<'static>>>);
+
+// SAFETY: it is set only within `lend`, which keeps the store on its own thread meanwhile.
+unsafe impl Send for Lent {}
+
+impl State {
+    pub fn new(wasi: WasiP1Ctx) -> State {
+        State { wasi, descriptors: Descriptors::default(), memory: None, held: 0, link: Lent(None) }
+    }
+
+    fn account(&mut self) -> &Account<'_> {
+        self.link.borrow().account
+    }
+
+    fn grow(&mut self, more: u64, within_maximum: bool) -> wasmtime::Result<bool> {
+        self.account().check_room(more)?;
+        if within_maximum {
+            self.account().hold(more);
+            self.held += more;
+        }
+        Ok(within_maximum)
+    }
+}
+
+impl Lent {
+    fn borrow(&mut self) -> &mut Link<'_> {
+        // SAFETY: while the pointer is set, `lend` holds the only other reference to the link and
+        // does not use it. Nothing in this crate stores a shorter-lived reference in a link.
+        unsafe { self.0.expect("guests run only within `lend`").cast().as_mut() }
+    }
+}
+
+impl Link<'_> {
+    /// Checks, charges for and passes on a guest's records.
+    pub fn emit(account: &Account, sink: &mut dyn Sink, batch: Batch, output: &str) -> Result<(), Fault> {
+        // Before the check too, whose own time grows with the entries.
+        account.burn(FUEL_PER_RECORD * batch.entries.len() as u64)?;
+        account.burn(batch.check().map_err(malformed)? / BYTES_PER_FUEL)?;
+        if output.is_empty() { sink.accept(batch) } else { sink.accept_named(output, batch) }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn of(caller: &'a mut Caller<'_, State>) -> Result<Call<'a>, Fault> {
+        if caller.data().memory.is_none() {
+            caller.data_mut().memory = caller.get_export("memory").and_then(|export| export.into_memory());
+        }
+        let memory = caller.data().memory.ok_or_else(|| Cause::Trap("it has no `memory`".into()))?;
+        let (memory, state) = memory.data_and_store_mut(caller);
+        Ok(Call {
+            memory,
+            wasi: &mut state.wasi,
+            descriptors: &mut state.descriptors,
+            link: state.link.borrow(),
+        })
+    }
+
+    /// Checks that `count` items of `size` bytes from `address` lie in the guest's memory.
+    pub fn range(&self, address: u32, count: u32, size: usize) -> Result<Range<usize>, Fault> {
+        let end = u64::from(address) + u64::from(count) * size as u64;
+        if end > self.memory.len() as u64 {
+            return Err(Cause::Trap("it gave the host an address outside its memory".into()).into());
+        }
+        Ok(address as usize..end as usize)
+    }
+
+    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Fault> {
+        let range = self.range(address, 1, bytes.len())?;
+        self.memory[range].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    pub fn charge_for_bytes(&self, bytes: usize) -> Result<(), Fault> {
+        self.link.account.burn(bytes as u64 / BYTES_PER_FUEL)
+    }
+}
+
+/// Lets host functions reach `link` while `run` runs.
+pub fn lend<T>(store: &mut Store<State>, link: &mut Link, run: impl FnOnce(&mut Store<State>) -> T) -> T {
+    struct Loan<'a>(&'a mut Store<State>);
+    impl Drop for Loan<'_> {
+        fn drop(&mut self) {
+            self.0.data_mut().link.0 = None;
+        }
+    }
+    store.data_mut().link.0 = Some(NonNull::from(link).cast());
+    let loan = Loan(store);
+    run(loan.0)
+}
+
+/// Moves the task's fuel into a store whenever its guest runs, and back out whenever the host does.
+pub fn settle_fuel(mut store: StoreContextMut<State>, hook: CallHook) -> wasmtime::Result<()> {
+    if hook.exiting_host() {
+        let fuel = store.data_mut().account().fuel.get();
+        return store.set_fuel(fuel);
+    }
+    let fuel = store.get_fuel()?;
+    let account = store.data_mut().account();
+    account.fuel.set(fuel);
+    if matches!(hook, CallHook::CallingHost) {
+        account.burn(FUEL_PER_CALL)?;
+    }
+    Ok(())
+}
+
+/// Passing the quota ends the task with a clear error, where a failed `memory.grow` would end it
+/// with the guest's own obscure one. A host that is short of memory is never the guest's to see.
+impl ResourceLimiter for State {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(
+            (desired - current) as u64,
+            desired as u64 <= maximum.map_or(1 << 32, |maximum| maximum as u64),
+        )
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(8 * (desired - current) as u64, maximum.is_none_or(|maximum| desired <= maximum))
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(Fault::Grid(format!("the host is short of memory: {error:#}")).into())
+    }
+}

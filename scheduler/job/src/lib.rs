@@ -1,0 +1,31 @@
+//! What a user asks for, the tasks that it becomes, and what they report. Only data.
+
+mod fault;
+mod limits;
+mod options;
+mod report;
+mod request;
+mod task;
+
+pub use fault::{Cause, Failure, Fault, Place};
+pub use limits::{LimitOverrides, Limits};
+pub use options::{CombinerChoice, Fraction, Fuel, Moment, Order, Param, Phase, SideFileRequest, Timeout};
+pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
+pub use request::Job;
+use serde::{Deserialize, Serialize};
+pub use task::{
+    Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings,
+    Shuffle, SideFile, Split, Task, Work,
+};
+
+/// Names a job within one scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub u64);
+
+/// Names a node within one scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub u32);
+
+/// Names one run of one task. Never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId(pub u64);

@@ -1,0 +1,77 @@
+//! What one task may use, and the defaults that spare users from saying.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use wasmill_model::Size;
+
+use crate::{Fuel, Timeout};
+
+/// Starts any language's runtime, and is burnt by an endless loop within a few seconds.
+const BASE_FUEL: u64 = 2_000_000_000;
+/// Word count in Rust needs about 20, and an interpreter a few thousand.
+const FUEL_PER_BYTE: u64 = 10_000;
+const BASE_MEMORY: Size = Size::mib(512);
+/// A side file usually becomes a hash table several times its size.
+const MEMORY_PER_SIDE_BYTE: u64 = 10;
+/// All that a 32-bit module can address.
+const LARGEST_DEFAULT_MEMORY: Size = Size::mib(4096);
+const BASE_DISK: Size = Size::mib(256);
+/// Room for joins and n-grams, which write far more than they read.
+const DISK_PER_BYTE: u64 = 100;
+const BASE_SECONDS: u64 = 60;
+/// So slow that a working host runs out of fuel first, which gives the better message.
+const SLOWEST_FUEL_PER_SECOND: u64 = 100_000_000;
+
+/// What one task may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// For all its guests together.
+    pub fuel: u64,
+    /// For the memories and tables of all its live guests together.
+    pub memory: Size,
+    /// Real time. Passing it is the grid's fault, and the task is tried again.
+    pub timeout: Duration,
+    /// Bytes of output files.
+    pub output: Size,
+    /// Bytes of segments and spills, or of unpacked archives.
+    pub scratch: Size,
+    /// Bytes of log. The rest is dropped.
+    pub log: Size,
+    /// Different counters.
+    pub counters: u32,
+}
+
+/// The limits that a job sets for itself: see [`Job`](crate::Job).
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs, reason = "each is the flag of its name")]
+pub struct LimitOverrides {
+    pub fuel: Option<Fuel>,
+    pub memory: Option<Size>,
+    pub timeout: Option<Timeout>,
+    pub max_output: Option<Size>,
+    pub max_scratch: Option<Size>,
+    pub max_log: Option<Size>,
+    pub max_counters: Option<u32>,
+}
+
+impl LimitOverrides {
+    /// The limits of a task with so many bytes of input and of side files.
+    pub fn for_task(&self, input: u64, side_files: u64) -> Limits {
+        let scaled =
+            |base: u64, per_byte: u64| base.saturating_add(per_byte.saturating_mul(input + side_files));
+        let fuel = self.fuel.map_or(scaled(BASE_FUEL, FUEL_PER_BYTE), |fuel| fuel.0);
+        let seconds = BASE_SECONDS + fuel.max(scaled(BASE_FUEL, FUEL_PER_BYTE)) / SLOWEST_FUEL_PER_SECOND;
+        let memory = Size(BASE_MEMORY.0.saturating_add(MEMORY_PER_SIDE_BYTE.saturating_mul(side_files)));
+        let disk = Size(scaled(BASE_DISK.0, DISK_PER_BYTE));
+        Limits {
+            fuel,
+            memory: self.memory.unwrap_or(memory.min(LARGEST_DEFAULT_MEMORY)),
+            timeout: self.timeout.map_or(Duration::from_secs(seconds), |timeout| timeout.0),
+            output: self.max_output.unwrap_or(disk),
+            scratch: self.max_scratch.unwrap_or(disk),
+            log: self.max_log.unwrap_or(Size::mib(1)),
+            counters: self.max_counters.unwrap_or(1000),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What a task that succeeded has to say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use wasmill_model::{BString, Staged};
+
+use crate::{Cause, Function, ModuleKind, Native, Order};
+
+/// The result of a task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// What the next stage is planned from.
+    pub outcome: Outcome,
+    /// The output files that it wrote.
+    pub parts: Vec<Part>,
+    /// What it used.
+    pub usage: Usage,
+    /// What its guests counted.
+    pub counters: Counters,
+    /// What its guests logged.
+    pub log: String,
+}
+
+/// What a task found out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// Nothing that planning needs.
+    #[default]
+    Done,
+    /// What a module offers.
+    Inspected(Manifest),
+    /// The bytes in the side files.
+    Unpacked(u64),
+    /// Boundaries between key ranges, and how many records they were chosen from.
+    Sampled(Vec<BString>, u64),
+    /// The load in each bucket of a segment.
+    Shuffled(Vec<u64>),
+}
+
+/// What a module offers, and the defaults that it declares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// How it takes and gives records.
+    pub kind: ModuleKind,
+    /// The functions of an SDK module.
+    pub functions: BTreeSet<Function>,
+    /// Its default for `--combiner`.
+    pub combiner: Option<Native>,
+    /// Its default for `--order`.
+    pub order: Option<Order>,
+    /// Its default for `--reducers`.
+    pub reducers: Option<u32>,
+}
+
+/// An output file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// The named output that it belongs to; empty for the main one.
+    pub output: String,
+    /// Its content.
+    pub staged: Staged,
+}
+
+/// What a task, a stage or a job used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Records read from input files.
+    pub input_records: u64,
+    /// Bytes of those.
+    pub input_bytes: u64,
+    /// Records written to segments, after combining.
+    pub shuffle_records: u64,
+    /// Bytes of those.
+    pub shuffle_bytes: u64,
+    /// Bytes written because a reduce's input did not fit in memory.
+    pub spilled_bytes: u64,
+    /// Records written to output files.
+    pub output_records: u64,
+    /// Bytes of those.
+    pub output_bytes: u64,
+    /// Fuel burnt.
+    pub fuel: u64,
+    /// The most memory that one task's guests held, which is what `--memory` limits.
+    pub peak_guest_memory: u64,
+    /// The most memory that one executor process held. Alone here, it depends on the host.
+    pub peak_process_memory: u64,
+}
+
+/// Totals by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters(pub BTreeMap<String, i64>);
+
+impl Manifest {
+    /// A module that has declared nothing.
+    pub fn new(kind: ModuleKind) -> Manifest {
+        Manifest { kind, functions: BTreeSet::new(), combiner: None, order: None, reducers: None }
+    }
+
+    /// Takes one record from a module's `describe`.
+    pub fn declare(&mut self, key: &str, value: &str) -> Option<()> {
+        match key {
+            "function" => _ = self.functions.insert(Function::from_str(value, false).ok()?),
+            "combiner" => self.combiner = Some(Native::from_str(value, false).ok()?),
+            "order" => self.order = Some(Order::from_str(value, false).ok()?),
+            "reducers" => self.reducers = Some(value.parse().ok()?),
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+impl Part {
+    /// The most named outputs that one task may write.
+    pub const MAX_NAMED_OUTPUTS: usize = 256;
+
+    /// Refuses a name that could not be a plain folder beside the parts.
+    pub fn check_output_name(name: &str) -> Result<(), Cause> {
+        let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.=".contains(c));
+        if plain && name.len() <= 128 && !name.starts_with(['.', '_']) && !name.starts_with("part-") {
+            return Ok(());
+        }
+        Err(Cause::OutputName(name.chars().take(140).collect()))
+    }
+}
+
+impl Usage {
+    /// Adds another task's usage.
+    pub fn add(&mut self, other: &Usage) {
+        for (total, more) in [
+            (&mut self.input_records, other.input_records),
+            (&mut self.input_bytes, other.input_bytes),
+            (&mut self.shuffle_records, other.shuffle_records),
+            (&mut self.shuffle_bytes, other.shuffle_bytes),
+            (&mut self.spilled_bytes, other.spilled_bytes),
+            (&mut self.output_records, other.output_records),
+            (&mut self.output_bytes, other.output_bytes),
+            (&mut self.fuel, other.fuel),
+        ] {
+            *total = total.saturating_add(more);
+        }
+        self.peak_guest_memory = self.peak_guest_memory.max(other.peak_guest_memory);
+        self.peak_process_memory = self.peak_process_memory.max(other.peak_process_memory);
+    }
+}
+
+impl Counters {
+    const MAX_NAME_BYTES: usize = 256;
+
+    /// Adds to a counter, of which there may be `limit`.
+    pub fn add(&mut self, name: &str, amount: i64, limit: u32) -> Result<(), Cause> {
+        if let Some(total) = self.0.get_mut(name) {
+            *total = total.checked_add(amount).ok_or_else(|| Cause::CounterOverflow(name.to_owned()))?;
+        } else if name.len() > Counters::MAX_NAME_BYTES {
+            return Err(Cause::CounterName);
+        } else if self.0.len() >= limit as usize {
+            return Err(Cause::Counters(limit));
+        } else {
+            self.0.insert(name.to_owned(), amount);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! A job as its user states it: one type for flags, TOML and JSON.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use wasmill_model::Size;
+
+use crate::options::params_as_table;
+use crate::{CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
+
+/// A job.
+#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Job {
+    /// The job's WebAssembly module, or a .toml file of these settings
+    #[arg(value_name = "MODULE")]
+    pub module: Option<PathBuf>,
+
+    /// A file, folder or quoted glob to read; repeat it for more
+    #[arg(long, short, value_name = "PATH")]
+    pub input: Vec<PathBuf>,
+
+    /// The folder to write, which appears only when the job succeeds
+    #[arg(long, short, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+
+    /// Replace the output if it exists
+    #[arg(long)]
+    pub overwrite: bool,
+
+    /// Read only this share of each input, for a trial run
+    #[arg(long, value_name = "PERCENT")]
+    pub sample: Option<Fraction>,
+
+    /// The module that maps, in place of MODULE
+    #[arg(long, value_name = "MODULE", help_heading = "Functions")]
+    pub mapper: Option<PathBuf>,
+
+    /// sum, count, min, max, none, or the module that combines
+    #[arg(long, value_name = "COMBINER", help_heading = "Functions")]
+    pub combiner: Option<CombinerChoice>,
+
+    /// The module that reduces, in place of MODULE
+    #[arg(long, value_name = "MODULE", help_heading = "Functions")]
+    pub reducer: Option<PathBuf>,
+
+    /// The number of parts; 0 skips the shuffle and keeps the input's order [default: by size]
+    #[arg(long, value_name = "N", help_heading = "Functions")]
+    pub reducers: Option<u32>,
+
+    /// The order of the output [default: the module's, or else key]
+    #[arg(long, help_heading = "Functions")]
+    pub order: Option<Order>,
+
+    /// A parameter, which the module sees as an environment variable
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "What the module sees")]
+    #[serde(with = "params_as_table")]
+    pub param: Vec<Param>,
+
+    /// A read-only side file, written [map:|reduce:]PATH[#NAME]
+    #[arg(long, value_name = "PATH", help_heading = "What the module sees")]
+    pub file: Vec<SideFileRequest>,
+
+    /// A .zip, .tar or .tar.gz to unpack as a read-only folder, written as --file is
+    #[arg(long, value_name = "PATH", help_heading = "What the module sees")]
+    pub archive: Vec<SideFileRequest>,
+
+    /// Changes the random numbers [default: 0]
+    #[arg(long, value_name = "N", help_heading = "What the module sees")]
+    pub seed: Option<u64>,
+
+    /// Where the clock starts: 2030-01-31, 2030-01-31T12:00:00Z or Unix seconds [default: now]
+    #[arg(long, help_heading = "What the module sees")]
+    pub time: Option<Moment>,
+
+    /// Fuel, about one unit an instruction: 5e9, or 5G
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub fuel: Option<Fuel>,
+
+    /// The module's memory
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub memory: Option<Size>,
+
+    /// Real time: 90s, 10m, 2h
+    #[arg(long, value_name = "TIME", help_heading = LIMITS)]
+    pub timeout: Option<Timeout>,
+
+    /// Output written
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_output: Option<Size>,
+
+    /// Disk used for the shuffle, or for unpacked archives
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_scratch: Option<Size>,
+
+    /// Log kept
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_log: Option<Size>,
+
+    /// Different counters, in the whole job
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub max_counters: Option<u32>,
+}
+
+const LIMITS: &str = "Limits of each task (the defaults grow with its input)";
+
+impl Job {
+    /// The limits that the job sets for itself.
+    pub fn limits(&self) -> LimitOverrides {
+        let Job { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters, .. } = *self;
+        LimitOverrides { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters }
+    }
+
+    /// Makes every relative path start from `folder`.
+    pub fn rebase(&mut self, folder: &Path) {
+        let combiner = match &mut self.combiner {
+            Some(CombinerChoice::Module(path)) => Some(path),
+            _ => None,
+        };
+        let single = [
+            self.module.as_mut(),
+            self.output.as_mut(),
+            self.mapper.as_mut(),
+            self.reducer.as_mut(),
+            combiner,
+        ];
+        let side = self.file.iter_mut().chain(&mut self.archive).map(|side| &mut side.path);
+        for path in single.into_iter().flatten().chain(&mut self.input).chain(side) {
+            *path = folder.join(&*path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        job: Job,
+    }
+
+    #[test]
+    fn flags_and_files_state_the_same_job() {
+        let flags = "run job.wasm -i a -i b -o c --sample 2.5% --combiner sum --order total --param n=3 --param s=a=b \
+                     --file map:x.txt#y --time 2030-01-31 --fuel 5G --memory 1.5GiB --timeout 90 --max-log 1000";
+        let file = r#"
+            module = "job.wasm"
+            input = ["a", "b"]
+            output = "c"
+            sample = "2.5%"
+            combiner = "sum"
+            order = "total"
+            param = { n = 3, s = "a=b" }
+            file = ["map:x.txt#y"]
+            time = "2030-01-31T00:00:00Z"
+            fuel = 5e9
+            memory = "1536 MiB"
+            timeout = "1m 30s"
+            max-log = 1000
+        "#;
+        let job = Flags::parse_from(flags.split_whitespace()).job;
+        assert_eq!(toml::from_str::<Job>(file).unwrap(), job);
+        assert_eq!(toml::from_str::<Job>(&toml::to_string(&job).unwrap()).unwrap(), job);
+    }
+
+    #[test]
+    fn an_unknown_setting_is_refused() {
+        assert!(
+            toml::from_str::<Job>("reduces = 3").unwrap_err().to_string().contains("unknown field `reduces`")
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! A private folder that does not outlive its process for long, even after `kill -9`.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::{Error, at};
+
+/// Hidden, so that no job takes it for input.
+const PREFIX: &str = ".wasmill-work-";
+const LOCK: &str = "lock";
+
+/// A folder that is removed when dropped, or else by the next one made beside it.
+#[derive(Debug)]
+pub struct Workdir {
+    folder: TempDir,
+    _lock: File,
+}
+
+impl Workdir {
+    /// Makes a folder in `parent`, and removes any there whose owner has died.
+    pub fn new(parent: &Path) -> Result<Workdir, Error> {
+        sweep(parent);
+        let make = || {
+            let private = Permissions::from_mode(0o700);
+            let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+            // The lock is taken before it gets its name, so that a sweep never finds it free.
+            let lock = tempfile::NamedTempFile::new_in(folder.path())?;
+            lock.as_file().lock()?;
+            let _lock = lock.persist(folder.path().join(LOCK))?;
+            Ok(Workdir { folder, _lock })
+        };
+        make().map_err(|error: std::io::Error| at(parent)(error.kind()))
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// What cannot be removed is somebody else's, and no reason to refuse this job.
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && let Ok(lock) = File::open(entry.path().join(LOCK))
+            && lock.try_lock().is_ok()
+        {
+            _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

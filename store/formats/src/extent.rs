@@ -1,0 +1,39 @@
+//! A stretch of an open file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// Some bytes of a descriptor: a whole file, or one of the many in a pack. Reading consumes it.
+#[derive(Clone, Debug)]
+pub struct Extent {
+    /// What holds the bytes.
+    pub file: Arc<File>,
+    /// Where they lie in it.
+    pub range: Range<u64>,
+}
+
+impl Extent {
+    /// The number of bytes.
+    pub fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// As much of `range` as lies within this extent, counted from its start.
+    pub fn slice(&self, range: Range<u64>) -> Extent {
+        let absolute = |offset: u64| self.range.start + offset.min(self.size());
+        Extent { file: self.file.clone(), range: absolute(range.start.min(range.end))..absolute(range.end) }
+    }
+}
+
+impl Read for Extent {
+    /// Fills as much of `buffer` as it can, so that what a reader sees never depends on the system.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.size().min(buffer.len() as u64);
+        self.file.read_exact_at(&mut buffer[..len as usize], self.range.start)?;
+        self.range.start += len;
+        Ok(len as usize)
+    }
+}

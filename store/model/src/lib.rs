@@ -1,0 +1,43 @@
+//! The names that every layer uses for stored things. Knows nothing of where they are stored.
+
+mod size;
+
+pub use blake3::Hash;
+pub use bstr::BString;
+use serde::{Deserialize, Serialize};
+pub use size::{Size, Spelled};
+
+/// A file as it was at one moment. Opening it fails if it has changed since.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRef {
+    /// Where its store finds it, in words that its user would recognise. Guests never see this.
+    pub location: BString,
+    /// Its length in bytes.
+    pub len: u64,
+    /// Differs whenever the content may.
+    pub version: [u64; 2],
+}
+
+/// One of a job's input files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputFile {
+    /// The position of its `--input` flag. With `path`, this is the file's identity and order.
+    pub input: u32,
+    /// Its path relative to that input.
+    pub path: BString,
+    /// Its content.
+    pub file: FileRef,
+}
+
+/// A file that tasks know by its content: a module or a side file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    /// Where to get it.
+    pub file: FileRef,
+    /// The BLAKE3 hash of its content.
+    pub hash: Hash,
+}
+
+/// A written file that nobody can see until it is committed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Staged(pub BString);

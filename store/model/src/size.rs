@@ -1,0 +1,70 @@
+//! Sizes as people write them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// A number of bytes. Written as a number, or with a unit: `500MB`, `1.5 GiB`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Size(pub u64);
+
+/// A setting that a file may give as a string or as a bare number, and that is parsed as its flag is.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a number")]
+pub enum Spelled {
+    /// A string.
+    Text(String),
+    /// A whole number.
+    Whole(u64),
+    /// Any other number.
+    Float(f64),
+    /// True or false.
+    Bool(bool),
+}
+
+impl Size {
+    /// So many times 2²⁰ bytes.
+    pub const fn mib(count: u64) -> Size {
+        Size(count << 20)
+    }
+}
+
+impl Spelled {
+    /// Deserialises any type that has a flag's parser.
+    pub fn parse<'de, T: FromStr<Err: fmt::Display>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+        Spelled::deserialize(from)?.to_string().parse().map_err(de::Error::custom)
+    }
+}
+
+impl fmt::Display for Spelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Spelled::Text(text) => text.fmt(f),
+            Spelled::Whole(number) => number.fmt(f),
+            Spelled::Float(number) => number.fmt(f),
+            Spelled::Bool(value) => value.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Size, Self::Err> {
+        text.parse().map(|ByteSize(bytes)| Size(bytes)).map_err(|_| "expected a size, such as 512MiB or 2GB")
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ByteSize(self.0).fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Size, D::Error> {
+        if from.is_human_readable() { Spelled::parse(from) } else { u64::deserialize(from).map(Size) }
+    }
+}

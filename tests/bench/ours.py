@@ -1,0 +1,78 @@
+"""Time `wasmill run` as a whole process, with default settings."""
+
+import shutil
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+# Each workload's example, and then its inputs.
+WORKLOADS = {
+    "wordcount": ("wordcount", "text.txt"),
+    "smallfiles": ("wordcount", "small"),
+    "sort": ("sort", "records.txt"),
+    "filter": ("filter", "clicks.tsv"),
+    "sessions": ("sessions", "clicks.tsv"),
+    "join": ("join", "clicks.tsv", "users.tsv"),
+    "tiny": ("wordcount", "tiny.txt"),
+}
+LARGE = [workload for workload in WORKLOADS if workload != "tiny"]
+
+
+@dataclass
+class Wasmill:
+    target: Path
+    output: Path
+
+    def command(self, example: str, inputs: list[Path]) -> list[str]:
+        command = [self.target / "release/wasmill", "run", self.target / f"guests/{example}.wasm"]
+        flags = [flag for path in inputs for flag in ("--input", str(path))]
+        return [*map(str, command), *flags, "--output", str(self.output)]
+
+    def workload(self, workload: str, data: Path) -> list[str]:
+        example, *inputs = WORKLOADS[workload]
+        return self.command(example, [data / name for name in inputs])
+
+    def seconds(self, command: list[str], runs: int) -> float:
+        """The median, after one run to warm up. The last run's output stays."""
+        times = []
+        for _ in range(1 + runs):
+            shutil.rmtree(self.output, ignore_errors=True)
+            start = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            times.append(time.perf_counter() - start)
+        return statistics.median(times[1:])
+
+    def peak_bytes(self, command: list[str]) -> int:
+        """Each process's own peak of resident memory, added up: more than they held at any one time."""
+        shutil.rmtree(self.output, ignore_errors=True)
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process, watching(process.pid) as peaks:
+            if process.wait():
+                raise subprocess.CalledProcessError(process.returncode, command)
+        return sum(peaks.values())
+
+
+@contextmanager
+def watching(parent: int) -> Iterator[dict[int, int]]:
+    peaks: dict[int, int] = {}
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            # A process may end while it is being looked at.
+            with suppress(OSError, IndexError):
+                lists = [path.read_text() for path in Path(f"/proc/{parent}/task").glob("*/children")]
+                for pid in [parent, *map(int, " ".join(lists).split())]:
+                    peaks[pid] = 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()
