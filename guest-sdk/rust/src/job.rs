@@ -162,14 +162,15 @@ impl Job {
     #[doc(hidden)]
     pub fn serve(&self, function: Function) {
         host::report_panics();
-        if let Err(error) = self.call(function) {
+        // It outlives an error, because the host finds the failed record by the cursor in it.
+        let mut exchange = Exchange::new();
+        if let Err(error) = self.call(function, &mut exchange) {
             let causes = std::iter::successors(Some(&*error), |error| error.source());
             host::fail(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
         }
     }
 
-    pub(crate) fn call(&self, function: Function) -> Result {
-        let mut exchange = Exchange::new();
+    pub(crate) fn call(&self, function: Function, exchange: &mut Exchange) -> Result {
         let (incoming, outgoing) = exchange.split();
         let mut out = Emitter::new(outgoing);
         match self.body(function) {

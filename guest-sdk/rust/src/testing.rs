@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use wasmill_abi::number::{Fold, Number};
 use wasmill_abi::{Batch, BatchBuffer, Field, Header, Origin, PARTS_VARIABLE, text};
 
+use crate::exchange::Exchange;
 pub use crate::host::Channel;
 use crate::host::{self, WORLD, World};
 use crate::{Combiner, FromValue, Function, Job, Result, task};
@@ -110,7 +111,7 @@ impl Test {
 /// Runs one of a job's functions on records from anywhere.
 pub fn call(job: &Job, function: Function, channel: &mut dyn Channel) -> Result {
     task::reset();
-    host::connect(channel, || job.call(function))
+    host::connect(channel, || job.call(function, &mut Exchange::new()))
 }
 
 struct Run<'a> {

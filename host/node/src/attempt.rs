@@ -12,9 +12,9 @@ use wasmill_engine::Purpose;
 use wasmill_job::{AttemptId, Fault, Outcome, Part, Report, Task, Work};
 use wasmill_model::{FileRef, Hash, Size};
 
+use crate::node::Shared;
 use crate::process::{Interrupter, Process};
 use crate::protocol::{Access, Assignment, MAX_FILES, Need, Order, Request};
-use crate::slots::Shared;
 use crate::storage_fault;
 
 /// A file up to this size is copied into a pack, which is quicker than handing over its descriptor.
@@ -103,7 +103,7 @@ impl<'a> Slot<'a> {
         loop {
             match executor.receive()? {
                 Request::Need(need) => executor.send(&(), &handed.open(need)?.iter().collect::<Vec<_>>())?,
-                Request::Advanced(weight) => node.reporter.advanced(attempt, weight),
+                Request::Advanced(weight) => node.queue.reporter.advanced(attempt, weight),
                 Request::Done(result) => return *result,
             }
         }

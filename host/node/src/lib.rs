@@ -5,15 +5,17 @@
 mod attempt;
 pub mod executor;
 mod modules;
+mod node;
 mod process;
 mod protocol;
+mod queue;
 mod side_files;
-mod slots;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use slots::{Link, Node};
+pub use node::Node;
+pub use queue::Link;
 use wasmill_files::Contents;
 use wasmill_job::{Cause, Fault};
 

@@ -16,9 +16,9 @@ use wasmill_job::{Cause, Fault};
 use wasmill_model::{Blob, Hash, Size};
 
 use crate::copy_blob;
+use crate::node::Shared;
 use crate::process::{Interrupter, Process};
 use crate::protocol::{Access, Order};
-use crate::slots::Shared;
 
 /// Several times an interpreter with its whole library.
 const MAX_MODULE: Size = Size::mib(256);

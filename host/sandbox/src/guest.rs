@@ -2,6 +2,7 @@
 
 use wasmill_job::{Cause, Fault, Function, ModuleKind};
 use wasmtime::{Instance, Store, Trap, WasmBacktrace};
+use wasmtime_wasi::ResourceTableError;
 
 use crate::module::grids_fault;
 use crate::state::{self, Link, Reading, State};
@@ -123,6 +124,9 @@ fn explain(error: wasmtime::Error, account: &Account) -> Fault {
         (_, Some(Trap::StackOverflow)) => Cause::Stack.into(),
         (_, Some(trap)) => Cause::Trap(trap.to_string().trim_start_matches("wasm trap: ").to_owned()).into(),
         _ if error.is::<wasmtime::OutOfMemory>() => grids_fault(error),
+        _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+            Cause::Trap("it had more than 250 files open".to_owned()).into()
+        }
         // WASI refused what the guest passed it.
         _ if error.is::<WasmBacktrace>() => Cause::Trap(error.root_cause().to_string()).into(),
         _ => grids_fault(error),
@@ -145,6 +149,17 @@ fn frames(backtrace: &WasmBacktrace) -> Vec<String> {
         }
         lines.push(line);
     }
+    // The frames that raise a panic or report an error are the same every time.
+    let is_plumbing = |line: &String| {
+        ["std::", "core::", "__rustc::", "rust_", "wasmill_sdk::host"]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    lines.drain(..lines.iter().take_while(|line| is_plumbing(line)).count());
     lines.dedup();
+    // An error that a Rust function returned has no stack of its own.
+    if lines.first().is_some_and(|line| line == "wasmill_sdk::job::Job::serve") {
+        lines.clear();
+    }
     lines
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use wasmill_abi::MAX_RECORD_BYTES;
 
 use crate::{Error, Extent};
@@ -48,7 +48,11 @@ impl TextFile {
         if self.unit() == 1 {
             return Box::new(bytes);
         }
-        Box::new(DecodeReaderBytes::new(self.file.slice(0..self.mark_len).chain(bytes)))
+        // The decoder drops a leading mark, so it gets the file's own and not a line's.
+        let marked = self.file.slice(0..self.mark_len).chain(bytes);
+        Box::new(
+            DecodeReaderBytesBuilder::new().encoding(Some(self.encoding)).bom_sniffing(false).build(marked),
+        )
     }
 
     /// How many of the file's bytes gave `decoded`.

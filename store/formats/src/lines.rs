@@ -178,6 +178,7 @@ mod tests {
         check(b"a\n\nb\n", &[b"a", b"", b"b"]);
         check(b"", &[]);
         check(b"\xef\xbb\xbf", &[]);
+        check(b"\xff\xfe", &[]);
     }
 
     #[test]

@@ -1,0 +1,56 @@
+//! A failure names its file, its record and its function.
+
+use crate::site::{Site, assert_mentions, lines};
+
+#[test]
+fn a_panic_gives_its_message_line_and_stack() {
+    // Far into the file, past the first split and the first batch.
+    let site = Site::new();
+    site.write("in/a", "fine\n");
+    site.write(
+        "in/b",
+        lines(500_000, |number| if number == 444_443 { "panic\r".into() } else { "fine\r".into() }),
+    );
+    for flags in ["", "--order total --reducers 4000"] {
+        let message = site.fail(&format!(":obey {flags}"));
+        assert_mentions(&message, &["in/b, line 444444: the map function failed: panicked at src/lib.rs:"]);
+        assert_mentions(&message, &["the sky fell on 7", "record: \"panic\"", "stack:  probe::explode"]);
+    }
+}
+
+#[test]
+fn an_error_from_a_question_mark_reaches_the_user() {
+    let message = Site::with_input("a\nerror\n").fail(":obey");
+    assert_mentions(&message, &["in, line 2: the map function failed: \"error\" is not a valid u8"]);
+    let message = Site::with_input("u1,17\n").fail("@sessions");
+    assert_mentions(&message, &["in, line 1", "expected 2 fields separated by '\\t', and found 1"]);
+}
+
+#[test]
+fn a_failure_after_the_map_names_its_key() {
+    let site = Site::with_input("a\t1\nb\t1\nc\tx\n");
+    assert_mentions(
+        &site.fail(":failing-reduce"),
+        &["key \"b\": the reduce function failed: b is not allowed"],
+    );
+    assert_mentions(
+        &site.fail(":failing-combine"),
+        &["key \"b\": the combine function failed: b is not allowed"],
+    );
+    assert_mentions(&site.fail(":own-sum --combiner none"), &["key \"c\"", "\"x\" is not a valid i64"]);
+}
+
+#[test]
+fn a_failure_can_be_had_as_json() {
+    let output = Site::with_input("a\npanic\n").command(":obey --json").output().unwrap();
+    let told: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &told["failure"]["function"]), (Some(1), &"map".into()));
+    assert_eq!(told["failure"]["place"]["first_line"], 2);
+}
+
+#[test]
+fn a_tenants_text_cannot_drive_the_terminal() {
+    let site = Site::with_input("chatter\n");
+    let log = String::from_utf8(site.succeed(":obey").stderr).unwrap();
+    assert!(log.contains("line 99 \\u{1b}[2J") && !log.contains('\x1b'), "{log}");
+}

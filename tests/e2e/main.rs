@@ -1,0 +1,14 @@
+//! Runs the real binary, with real executors and real guests. `make test` builds those first.
+
+mod bad_modules;
+mod examples;
+mod failures;
+mod grid;
+mod inputs;
+mod jobs;
+mod limits;
+mod processes;
+mod properties;
+mod side_files;
+mod site;
+mod streams;
