@@ -8,8 +8,9 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-import make_data
 import numpy as np
+
+import make_data
 
 CACHE = Path(os.environ["WASMILL_BUILD_CACHE"]) / "inputs"
 USUAL_BYTES = 500 * make_data.MB

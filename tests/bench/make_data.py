@@ -61,7 +61,7 @@ def write_clicks(out: Path, size: int, rng: np.random.Generator) -> None:
             )
             file.writelines(
                 f"u{user}\t{time}\t/catalog/item/{item}?ref=home\t{status}\t{sent}\n"
-                for user, time, item, status, sent in zip(*(c.tolist() for c in columns))
+                for user, time, item, status, sent in zip(*(c.tolist() for c in columns), strict=True)
             )
 
 

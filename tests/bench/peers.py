@@ -3,6 +3,7 @@
 
 import argparse
 import hashlib
+import io
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import duckdb
 import pyspark
@@ -133,7 +135,7 @@ def digest(folder: Path, ordered: bool) -> str:
     parts = sorted(folder.glob("part-*"))
     command = ["cat" if ordered else "sort", *parts]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "LC_ALL": "C"}) as lines:
-        return hashlib.file_digest(lines.stdout, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(cast(io.BufferedReader, lines.stdout), "sha256").hexdigest()[:16]
 
 
 COMMON = ["wordcount", "sort", "filter", "sessions", "tiny"]

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import duckdb
+
 import inputs
 import peers
 from ours import LARGE, WORKLOADS, Wasmill

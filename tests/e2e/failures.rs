@@ -19,6 +19,11 @@ fn a_panic_gives_its_message_line_and_stack() {
 }
 
 #[test]
+fn a_panic_while_the_job_is_put_together_has_its_message() {
+    assert_mentions(&Site::with_input("").fail(":unknown"), &["there is no job \"unknown\""]);
+}
+
+#[test]
 fn an_error_from_a_question_mark_reaches_the_user() {
     let message = Site::with_input("a\nerror\n").fail(":obey");
     assert_mentions(&message, &["in, line 2: the map function failed: \"error\" is not a valid u8"]);

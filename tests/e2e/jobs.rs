@@ -118,22 +118,16 @@ fn a_combiner_that_changes_keys_still_leaves_one_group_for_each() {
 
 #[test]
 fn combining_stops_where_it_does_not_shrink_the_data() {
-    use wasmill_job::{Buffers, CombinerChoice, Job, Native};
-    let tuning = wasmill_driver::Tuning {
-        split: None,
-        buffers: Buffers { combine: 8192, batch: 1000, ..Buffers::default() },
-    };
-    let (distinct, repeated) = (lines(2000, |number| format!("{number}\t1")), "same\t1\n".repeat(2000));
-    for combiner in [None, Some(CombinerChoice::Native(Native::Sum))] {
+    let (distinct, repeated) = (lines(100_000, |number| format!("{number}\t1")), "same\t1\n".repeat(2000));
+    for job in [":own-sum", ":pairs --combiner sum", ":pairs --combiner count"] {
         let shuffled = |input: &str| {
             let site = Site::with_input(input);
-            let job = Job { combiner: combiner.clone(), ..crate::grid::probe_job(&site, "own-sum") };
-            let summary = crate::grid::run(&site, &job, (tuning, 1), |_| None).unwrap();
-            assert!(site.text().ends_with("same\t2000\n"));
-            summary.usage.shuffle_records
+            let summary = site.summary(job);
+            assert!(site.text().contains("same\t2000\n"));
+            summary["shuffle_records"].clone()
         };
-        assert!(shuffled(&repeated) < 20);
-        assert_eq!(shuffled(&format!("{distinct}{repeated}")), 4000);
+        assert_eq!(shuffled(&repeated), 1);
+        assert_eq!(shuffled(&format!("{distinct}{repeated}")), 102_000, "{job}");
     }
 }
 

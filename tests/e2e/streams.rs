@@ -19,6 +19,14 @@ fn a_c_program_counts_words_with_any_partner() {
 }
 
 #[test]
+fn a_stream_combiner_sees_every_typed_key() {
+    // These keys never shrink, and a number that skipped the combiner would not meet its text.
+    let site = Site::with_input(lines(120_000, |number| (number % 100_000).to_string()));
+    let output = site.run(":numbers --combiner @stream --param MODE=cat");
+    assert_eq!(output.lines().count(), 100_000);
+}
+
+#[test]
 fn each_file_gets_a_fresh_instance_that_knows_it() {
     let site = Site::new();
     site.write("in/a", "1\n2");

@@ -71,19 +71,25 @@ pub struct Header {
 
 impl<'a> Batch<'a> {
     /// The entries, decoded.
-    #[inline]
+    #[inline(always)]
     pub fn iter(self) -> impl ExactSizeIterator<Item = Entry> {
         self.entries.iter().map(Entry::decode)
     }
 
     /// Each key with its value. Panics on a batch that fails [`Batch::check`].
-    #[inline]
+    #[inline(always)]
     pub fn records(self) -> impl ExactSizeIterator<Item = (Field<'a>, Field<'a>)> {
         self.iter().map(move |entry| (self.field(entry.key), self.field(entry.value)))
     }
 
+    /// The key of the record at `index`, if there is one.
+    #[inline(always)]
+    pub fn key(self, index: usize) -> Option<Field<'a>> {
+        self.entries.get(index).map(|entry| self.field(Entry::decode(entry).key))
+    }
+
     /// The field at `span`. Panics if that lies outside the batch.
-    #[inline]
+    #[inline(always)]
     pub fn field(self, span: Span) -> Field<'a> {
         Field { bytes: &self.bytes[span.at as usize..span.at as usize + span.size()], kind: span.kind() }
     }
@@ -142,7 +148,7 @@ impl<'a> Batch<'a> {
 
 impl BatchBuffer {
     /// A view of the records so far.
-    #[inline]
+    #[inline(always)]
     pub fn batch(&self) -> Batch<'_> {
         Batch { bytes: &self.bytes, entries: &self.entries }
     }
@@ -154,15 +160,23 @@ impl BatchBuffer {
     }
 
     /// Adds a copy of a record.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Field, value: Field, continues: bool) {
         let key = self.shared_key(continues).unwrap_or_else(|| self.copy(key));
         let value = self.copy(value);
         self.entries.push(Entry { key, value, continues }.encode());
     }
 
+    /// Adds a record whose key is already among the bytes, and whose value is a number.
+    #[cfg(not(target_family = "wasm"))]
+    #[inline(always)]
+    pub fn push_number(&mut self, key: Span, number: crate::number::Number) {
+        let value = number.push(&mut self.bytes);
+        self.entries.push(Entry { key, value, continues: false }.encode());
+    }
+
     /// Adds a copy of a record of another batch.
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, batch: Batch, entry: Entry) {
         let copy = |buffer: &mut Self, span: Span| {
             let at = buffer.bytes.len() as u32;
@@ -174,13 +188,14 @@ impl BatchBuffer {
         self.entries.push(Entry { key, value, ..entry }.encode());
     }
 
-    #[inline]
+    #[inline(always)]
     fn shared_key(&self, continues: bool) -> Option<Span> {
         self.entries.last().filter(|_| continues).map(|last| Entry::decode(last).key)
     }
 
-    #[inline]
-    fn copy(&mut self, field: Field) -> Span {
+    /// Adds a field's bytes, for an entry to point at.
+    #[inline(always)]
+    pub fn copy(&mut self, field: Field) -> Span {
         let span = Span::new(self.bytes.len(), field.bytes.len(), field.kind);
         self.bytes.extend_from_slice(field.bytes);
         span
@@ -193,7 +208,7 @@ impl Entry {
     const CONTINUES: u32 = 1 << 31;
 
     /// Reads four little-endian words: the key's offset and word, then the value's.
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &[u8; Entry::SIZE]) -> Entry {
         let (words, _) = bytes.as_chunks();
         let word = |index: usize| u32::from_le_bytes(words[index]);
@@ -205,7 +220,7 @@ impl Entry {
     }
 
     /// The reverse of [`Entry::decode`].
-    #[inline]
+    #[inline(always)]
     pub fn encode(self) -> [u8; Entry::SIZE] {
         let key_word = self.key.word | if self.continues { Entry::CONTINUES } else { 0 };
         let mut bytes = [0; Entry::SIZE];
@@ -222,19 +237,19 @@ impl Span {
     pub const ABSENT: Span = Span { at: 0, word: 0 };
 
     /// A field of `len` bytes at offset `at`.
-    #[inline]
+    #[inline(always)]
     pub fn new(at: usize, len: usize, kind: Kind) -> Span {
         Span { at: at as u32, word: kind.word(len) }
     }
 
     /// The field's length.
-    #[inline]
+    #[inline(always)]
     pub fn size(self) -> usize {
         self.word as usize >> 2
     }
 
     /// The field's kind.
-    #[inline]
+    #[inline(always)]
     pub fn kind(self) -> Kind {
         Kind::of(self.word)
     }
@@ -243,7 +258,7 @@ impl Span {
     ///
     /// Most fields are short, and copying a fixed size and dropping the excess is several times
     /// quicker than a call to `memcpy`.
-    #[inline]
+    #[inline(always)]
     pub fn append(self, bytes: &[u8], out: &mut Vec<u8>) {
         let (from, len) = (&bytes[self.at as usize..], self.size());
         match from.first_chunk::<32>() {

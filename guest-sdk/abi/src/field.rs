@@ -31,7 +31,7 @@ pub struct Malformed(pub &'static str);
 
 impl Kind {
     /// The kind in the low two bits of `word`.
-    #[inline]
+    #[inline(always)]
     pub fn of(word: u32) -> Kind {
         match word & 3 {
             0 => Kind::Absent,
@@ -42,7 +42,7 @@ impl Kind {
     }
 
     /// A length and this kind in one word, as entries and segments store them.
-    #[inline]
+    #[inline(always)]
     pub fn word(self, len: usize) -> u32 {
         (len as u32) << 2 | self as u32
     }
@@ -53,13 +53,13 @@ impl<'a> Field<'a> {
     pub const ABSENT: Field<'static> = Field { bytes: &[], kind: Kind::Absent };
 
     /// Bytes as they are.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(bytes: &'a [u8]) -> Self {
         Field { bytes, kind: Kind::Bytes }
     }
 
     /// One item of the tagged encoding.
-    #[inline]
+    #[inline(always)]
     pub fn tagged(bytes: &'a [u8]) -> Self {
         Field { bytes, kind: Kind::Tagged }
     }
@@ -68,7 +68,7 @@ impl<'a> Field<'a> {
     ///
     /// Such a field opens with a varint: the [word](Kind::word) of the secondary key's length and
     /// the value's kind. The secondary key is always tagged.
-    #[inline]
+    #[inline(always)]
     pub fn split_sorted(self) -> Result<(Field<'a>, Field<'a>), Malformed> {
         const BROKEN: Malformed = Malformed("a sorted value has a wrong header");
         let (word, rest) = read_varint(self.bytes).ok_or(BROKEN)?;
@@ -80,7 +80,7 @@ impl<'a> Field<'a> {
     }
 
     /// What this value is sorted by within its key's group. Empty if it has no secondary key.
-    #[inline]
+    #[inline(always)]
     pub fn secondary(self) -> &'a [u8] {
         match self.kind {
             Kind::Sorted => self.split_sorted().map_or(&[], |(secondary, _)| secondary.bytes),
@@ -98,7 +98,7 @@ impl fmt::Display for Malformed {
 impl std::error::Error for Malformed {}
 
 /// Hands `push` the bytes of `value` in unsigned LEB128.
-#[inline]
+#[inline(always)]
 pub fn push_varint(mut value: u32, mut push: impl FnMut(u8)) {
     while value >= 0x80 {
         push(value as u8 | 0x80);
@@ -108,7 +108,7 @@ pub fn push_varint(mut value: u32, mut push: impl FnMut(u8)) {
 }
 
 /// The unsigned LEB128 number that opens `bytes`, and what follows it.
-#[inline]
+#[inline(always)]
 pub fn read_varint(bytes: &[u8]) -> Option<(u32, &[u8])> {
     let (&first, mut rest) = bytes.split_first()?;
     if first < 0x80 {

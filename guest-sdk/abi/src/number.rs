@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use crate::Field;
-use crate::tagged::{Reader, Token, Writer};
+use crate::tagged::{ONE_BYTE, Reader, Token, Writer};
+use crate::{Field, Kind, Span};
 
 /// A value that a native combiner works on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,8 +34,17 @@ pub struct Overflow;
 
 impl Number {
     /// The number that a field holds, tagged or as decimal text.
-    #[inline]
+    #[inline(always)]
     pub fn read(field: Field) -> Option<Number> {
+        match field.bytes {
+            // Most are small counts.
+            &[ONE_BYTE, value] if field.kind == Kind::Tagged => Some(Number::Int(value.into())),
+            _ => Number::read_any(field),
+        }
+    }
+
+    #[inline(never)]
+    fn read_any(field: Field) -> Option<Number> {
         match Reader::open(field).ok().filter(|(_, rest)| rest.is_done())?.0 {
             Token::Unsigned(value) => Number::integer(value.into()).ok(),
             Token::Negative(value) => Some(Number::Int(value)),
@@ -45,18 +54,19 @@ impl Number {
         }
     }
 
-    /// The number as a tagged field, written in `buffer`.
-    #[inline]
-    pub fn field(self, buffer: &mut [u8; Writer::SLACK]) -> Field<'_> {
-        let mut writer = Writer::new(buffer, 0);
+    /// Appends the number to `bytes` as a tagged field, and returns where.
+    #[inline(always)]
+    pub(crate) fn push(self, bytes: &mut Vec<u8>) -> Span {
+        let at = bytes.len();
+        bytes.extend_from_slice(&[0; Writer::SLACK]);
+        let mut writer = Writer::new(bytes, at);
         writer.ordered = false;
         match self {
             Number::Int(value) => writer.signed(value),
             Number::Large(value) => writer.unsigned(value),
             Number::Float(value) => writer.float(value),
         }
-        let len = writer.at();
-        Field::tagged(&buffer[..len])
+        Span::new(at, writer.at() - at, Kind::Tagged)
     }
 
     fn parse(text: &[u8]) -> Option<Number> {
@@ -93,7 +103,7 @@ impl Number {
 
 impl Fold {
     /// Folds `next` into `so_far`.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, so_far: Number, next: Number) -> Result<Number, Overflow> {
         match (self, so_far, next) {
             (Fold::Sum, Number::Int(a), Number::Int(b)) if let Some(sum) = a.checked_add(b) => {
@@ -101,10 +111,14 @@ impl Fold {
             }
             (Fold::Min, Number::Int(a), Number::Int(b)) => Ok(Number::Int(a.min(b))),
             (Fold::Max, Number::Int(a), Number::Int(b)) => Ok(Number::Int(a.max(b))),
+            (Fold::Sum, Number::Float(a), Number::Float(b)) if (a + b).is_finite() => {
+                Ok(Number::Float(a + b))
+            }
             _ => self.apply_widely(so_far, next),
         }
     }
 
+    #[inline(never)]
     fn apply_widely(self, so_far: Number, next: Number) -> Result<Number, Overflow> {
         let exact = so_far.exact().zip(next.exact());
         let (a, b) = (so_far.rounded(), next.rounded());

@@ -10,6 +10,8 @@ const FALSE: u8 = 0x02;
 const TRUE: u8 = 0x03;
 /// An integer's tag is this, plus or minus the number of bytes that follow.
 const ZERO: u8 = 0x14;
+/// The tag of the integers from 1 to 255.
+pub const ONE_BYTE: u8 = ZERO + 1;
 const FLOAT: u8 = 0x21;
 const BYTES: u8 = 0x30;
 const SIZED_BYTES: u8 = 0x31;
@@ -64,44 +66,44 @@ impl<'a> Writer<'a> {
     pub const SLACK: usize = 16;
 
     /// Writes ordered items to `buffer`, from offset `at`.
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: &'a mut [u8], at: usize) -> Self {
         Writer { buffer, at, ordered: true }
     }
 
     /// The offset of the next item.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self) -> usize {
         self.at
     }
 
     /// Whether the buffer holds all that was written.
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self) -> bool {
         self.at.saturating_add(Self::SLACK) <= self.buffer.len()
     }
 
     /// Writes [`Token::Null`].
-    #[inline]
+    #[inline(always)]
     pub fn null(&mut self) {
         self.byte(NULL);
     }
 
     /// Writes [`Token::Bool`].
-    #[inline]
+    #[inline(always)]
     pub fn bool(&mut self, value: bool) {
         self.byte(if value { TRUE } else { FALSE });
     }
 
     /// Writes an integer.
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self, value: u64) {
         let len = significant_bytes(value);
         self.number(ZERO + len as u8, value, len);
     }
 
     /// Writes an integer.
-    #[inline]
+    #[inline(always)]
     pub fn signed(&mut self, value: i64) {
         if value >= 0 {
             return self.unsigned(value.unsigned_abs());
@@ -111,7 +113,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a float. There is one NaN, which sorts last, and in a key there is one zero.
-    #[inline]
+    #[inline(always)]
     pub fn float(&mut self, value: f64) {
         let bits = match value {
             _ if value.is_nan() => 0x7ff8 << 48,
@@ -122,13 +124,13 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a string or a run of bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.bytes_within(bytes, bytes.len());
     }
 
     /// Writes the first `len` of `bytes` as a string. The rest only makes the copy quicker.
-    #[inline]
+    #[inline(always)]
     pub fn bytes_within(&mut self, bytes: &[u8], len: usize) {
         if self.ordered {
             return self.escaped(&bytes[..len]);
@@ -139,13 +141,13 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes [`Token::List`].
-    #[inline]
+    #[inline(always)]
     pub fn list(&mut self) {
         self.byte(LIST);
     }
 
     /// Writes [`Token::End`].
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self) {
         self.byte(END);
     }
@@ -158,7 +160,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the header and the secondary key of a [`Kind::Sorted`] field, whose value must follow.
-    #[inline]
+    #[inline(always)]
     pub fn secondary(&mut self, value: Kind, write: impl Fn(&mut Self)) {
         let start = self.at;
         self.ordered = true;
@@ -176,10 +178,12 @@ impl<'a> Writer<'a> {
     }
 
     /// Copies the first `len` of `bytes` untagged. The rest only makes the copy quicker.
-    #[inline]
+    #[inline(always)]
     pub fn raw_within(&mut self, bytes: &[u8], len: usize) {
         match bytes.first_chunk::<{ Writer::SLACK }>() {
             Some(chunk) if len <= chunk.len() => self.put(chunk, len),
+            // In WebAssembly a copy of unknown length is a call to the host.
+            _ if len <= 8 => bytes[..len].iter().for_each(|&byte| self.byte(byte)),
             _ => self.put(&bytes[..len], len),
         }
     }
@@ -193,14 +197,14 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a tag and the low `len` bytes of `value`, the highest first.
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, tag: u8, value: u64, len: usize) {
         let mut bytes = [tag; 9];
         bytes[1..].copy_from_slice(&value.wrapping_shl(64 - 8 * len as u32).to_be_bytes());
         self.put(&bytes, 1 + len);
     }
 
-    #[inline]
+    #[inline(always)]
     fn byte(&mut self, byte: u8) {
         self.put(&[byte], 1);
     }
@@ -217,7 +221,7 @@ impl<'a> Writer<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads the items in `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         Reader(bytes)
     }
@@ -242,7 +246,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether every token has been read.
-    #[inline]
+    #[inline(always)]
     pub fn is_done(&self) -> bool {
         self.0.is_empty()
     }
@@ -315,7 +319,7 @@ impl<'a> Reader<'a> {
 
 impl<'a> Token<'a> {
     /// The content of a string or a run of bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(self) -> Option<Cow<'a, [u8]>> {
         match self {
             Token::Bytes(bytes) => Some(Cow::Borrowed(bytes)),
@@ -330,7 +334,7 @@ pub fn unescape(bytes: &[u8]) -> impl Iterator<Item = u8> {
     bytes.iter().enumerate().filter(|&(at, _)| at == 0 || bytes[at - 1] != 0).map(|(_, &byte)| byte)
 }
 
-#[inline]
+#[inline(always)]
 fn significant_bytes(value: u64) -> usize {
     8 - value.leading_zeros() as usize / 8
 }

@@ -1,25 +1,18 @@
 //! Records as lines of text: for output files, for stream modules and for messages.
 
 use crate::tagged::{Reader, Token, unescape};
-use crate::{Batch, Entry, Field, Kind, Malformed};
+use crate::{Batch, Entry, Field, Kind, Malformed, Span};
 
 /// Deeper than any type that a person writes, and shallow enough for any stack.
 const MAX_DEPTH: u32 = 128;
 
 /// Appends `key<TAB>value` and a newline, or just the key where there is no value.
-#[inline]
+#[inline(always)]
 pub fn push_line(batch: Batch, entry: Entry, out: &mut Vec<u8>) -> Result<(), Malformed> {
-    let push = |span: crate::Span, out: &mut Vec<u8>| match span.kind() {
-        Kind::Bytes => {
-            span.append(batch.bytes, out);
-            Ok(())
-        }
-        _ => push_field(batch.field(span), out),
-    };
-    push(entry.key, out)?;
+    push_span(batch, entry.key, out)?;
     if entry.value.kind() != Kind::Absent {
         out.push(b'\t');
-        push(entry.value, out)?;
+        push_span(batch, entry.value, out)?;
     }
     out.push(b'\n');
     Ok(())
@@ -62,6 +55,15 @@ pub fn excerpt(field: Field) -> String {
     let more = if text.len() > LONGEST { "…" } else { "" };
     text.truncate(LONGEST);
     format!("{:?}{more}", String::from_utf8_lossy(&text))
+}
+
+#[inline(always)]
+fn push_span(batch: Batch, span: Span, out: &mut Vec<u8>) -> Result<(), Malformed> {
+    if span.kind() != Kind::Bytes {
+        return push_field(batch.field(span), out);
+    }
+    span.append(batch.bytes, out);
+    Ok(())
 }
 
 #[inline(always)]

@@ -33,7 +33,12 @@ struct Pending {
 }
 
 /// The only reader of an exchange.
-pub struct Incoming<'a>(&'a Exchange);
+pub struct Incoming<'a> {
+    exchange: &'a Exchange,
+    /// Views of the input, which must not be lent beyond a borrow of `self`.
+    bytes: NonNull<[u8]>,
+    entries: NonNull<[[u8; Entry::SIZE]]>,
+}
 
 /// The writing side of an exchange.
 #[derive(Clone, Copy)]
@@ -58,13 +63,40 @@ impl Exchange {
     }
 
     pub fn split(&mut self) -> (Incoming<'_>, Outgoing<'_>) {
-        (Incoming(self), Outgoing(self))
+        (
+            Incoming { exchange: self, bytes: NonNull::from(&[][..]), entries: NonNull::from(&[][..]) },
+            Outgoing(self),
+        )
     }
 
-    fn input(&self) -> NonNull<[u8]> {
-        let buffer = self.buffer.get();
-        // SAFETY: the buffer is at least as long as the arena.
-        NonNull::slice_from_raw_parts(unsafe { buffer.cast().add(ARENA_BYTES) }, buffer.len() - ARENA_BYTES)
+    /// Flushes, and reads the next batch over the last.
+    ///
+    /// # Safety
+    ///
+    /// No view of the last may be alive.
+    #[inline(never)]
+    unsafe fn refill(&self) -> Option<Batch<'_>> {
+        Outgoing(self).flush();
+        loop {
+            let buffer = self.buffer.get();
+            // SAFETY: the buffer is at least as long as the arena, and the caller promises the rest.
+            let input = unsafe {
+                NonNull::slice_from_raw_parts(
+                    buffer.cast::<u8>().add(ARENA_BYTES),
+                    buffer.len() - ARENA_BYTES,
+                )
+                .as_mut()
+            };
+            match host::read(input, &self.header) {
+                0 => return None,
+                size if size > input.len() => self.replace_buffer(allocate(size + size / 4)),
+                _ => {
+                    let Header { entries_at, count, .. } = self.header.get();
+                    let entries = &input[entries_at as usize..].as_chunks().0[..count as usize];
+                    return Some(Batch { bytes: input, entries });
+                }
+            }
+        }
     }
 
     fn replace_buffer(&self, buffer: NonNull<[u8]>) {
@@ -82,32 +114,31 @@ impl Drop for Exchange {
 
 impl Incoming<'_> {
     /// Replaces the batch with the next. Returns false at the end of the input.
+    #[inline(always)]
     pub fn advance(&mut self) -> bool {
-        Outgoing(self.0).flush();
-        loop {
-            // SAFETY: views of the input borrow `self`, so none is alive.
-            let input = unsafe { self.0.input().as_mut() };
-            match host::read(input, &self.0.header) {
-                0 => {
-                    self.0.header.take();
-                    return false;
-                }
-                size if size <= input.len() => return true,
-                size => self.0.replace_buffer(allocate(size + size / 4)),
-            }
-        }
+        (self.bytes, self.entries) = (NonNull::from(&[][..]), NonNull::from(&[][..]));
+        // SAFETY: views of the input borrow `self`, so none is alive.
+        let Some(batch) = (unsafe { self.exchange.refill() }) else { return false };
+        (self.bytes, self.entries) = (batch.bytes.into(), batch.entries.into());
+        true
     }
 
     #[inline(always)]
-    pub fn batch(&self) -> (Batch<'_>, Origin<'_>) {
-        // SAFETY: only `advance` writes the input, and it needs `self` to itself.
-        let bytes = unsafe { self.0.input().as_ref() };
-        let header = self.0.header.get();
-        let (entries, path) =
-            bytes[header.entries_at as usize..].split_at(header.count as usize * Entry::SIZE);
-        let path = &path[..header.path_len as usize];
-        let origin = Origin { input: header.input, path, starts_file: header.starts_file != 0 };
-        (Batch { bytes, entries: entries.as_chunks().0 }, origin)
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: only `advance` changes the input, and it needs `self` to itself.
+        unsafe { self.bytes.as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn entries(&self) -> &[[u8; Entry::SIZE]] {
+        // SAFETY: as in `bytes`.
+        unsafe { self.entries.as_ref() }
+    }
+
+    pub fn origin(&self) -> Origin<'_> {
+        let Header { entries_at, path_len, input, starts_file, .. } = self.exchange.header.get();
+        let path = &self.bytes()[entries_at as usize + size_of_val(self.entries())..][..path_len as usize];
+        Origin { input, path, starts_file: starts_file != 0 }
     }
 
     /// Tells the host which record is in hand, in case of a trap.
@@ -115,7 +146,7 @@ impl Incoming<'_> {
     pub fn point_at(&self, record: usize) {
         // SAFETY: the header is in a `Cell` of this thread. The write is volatile because only the
         // host reads it.
-        unsafe { (&raw mut (*self.0.header.as_ptr()).cursor).write_volatile(record as u32) };
+        unsafe { (&raw mut (*self.exchange.header.as_ptr()).cursor).write_volatile(record as u32) };
     }
 }
 

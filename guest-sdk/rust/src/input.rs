@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use wasmill_abi::tagged::Writer;
-use wasmill_abi::{Entry, Field, Kind, Origin};
+use wasmill_abi::{Batch, Entry, Field, Kind, Origin};
 
 use crate::exchange::Incoming;
 use crate::{Decode, Encode, FromValue, Result, Shape, Text, host};
@@ -111,11 +111,8 @@ impl Values<'_> {
     #[inline(always)]
     #[allow(clippy::should_implement_trait, reason = "an `Iterator` cannot lend its items")]
     pub fn next<'v, T: FromValue<'v>>(&'v mut self) -> Option<T> {
-        if !self.step() {
-            return None;
-        }
-        let (batch, _) = self.incoming.batch();
-        let value = batch.field(Entry::decode(&batch.entries[self.next - 1]).value);
+        let value = self.step()?.value;
+        let value = Batch { bytes: self.incoming.bytes(), entries: &[] }.field(value);
         Some(
             T::from_value(value).unwrap_or_else(|error| host::fail(&format!("cannot read a value: {error}"))),
         )
@@ -132,27 +129,29 @@ impl Values<'_> {
 
     /// Counts the remaining values without reading them.
     pub fn count(&mut self) -> u64 {
-        std::iter::from_fn(|| self.step().then_some(1)).sum()
+        std::iter::from_fn(|| self.step().map(|_| 1)).sum()
     }
 
     /// Moves past the next record, if that belongs to the group.
     #[inline(always)]
-    fn step(&mut self) -> bool {
-        let belongs = self.peek().is_some_and(|entry| entry.continues || self.at_start);
-        if belongs {
-            self.incoming.point_at(self.next);
-            (self.next, self.at_start) = (self.next + 1, false);
-        }
-        belongs
+    fn step(&mut self) -> Option<Entry> {
+        let entry = self.peek().filter(|entry| entry.continues | self.at_start)?;
+        self.incoming.point_at(self.next);
+        (self.next, self.at_start) = (self.next + 1, false);
+        Some(entry)
     }
 
     #[inline(always)]
     fn peek(&mut self) -> Option<Entry> {
-        if self.next == self.incoming.batch().0.entries.len() {
+        loop {
+            if let Some(entry) = self.incoming.entries().get(self.next) {
+                return Some(Entry::decode(entry));
+            }
             self.next = 0;
-            self.incoming.advance();
+            if !self.incoming.advance() {
+                return None;
+            }
         }
-        self.incoming.batch().0.entries.get(self.next).map(Entry::decode)
     }
 }
 
@@ -169,7 +168,8 @@ pub(crate) fn each_record(
     mut visit: impl FnMut(Key, &Origin, usize) -> Result,
 ) -> Result {
     while incoming.advance() {
-        let (batch, origin) = incoming.batch();
+        let (batch, origin) =
+            (Batch { bytes: incoming.bytes(), entries: incoming.entries() }, incoming.origin());
         for (index, Entry { key, .. }) in batch.iter().enumerate() {
             incoming.point_at(index);
             let text = Text { onward: &batch.bytes[key.at as usize..], len: key.size() };
@@ -189,10 +189,9 @@ pub(crate) fn each_group(incoming: Incoming, mut visit: impl FnMut(Key, &mut Val
         values.incoming.point_at(values.next);
         values.at_start = true;
         key.resize(key.len().max(span.size() + Writer::SLACK), 0);
-        Writer::new(&mut key, 0)
-            .raw_within(&values.incoming.batch().0.bytes[span.at as usize..], span.size());
+        Writer::new(&mut key, 0).raw_within(&values.incoming.bytes()[span.at as usize..], span.size());
         visit(Key { text: Text { onward: &key, len: span.size() }, kind: span.kind() }, &mut values)?;
-        while values.step() {}
+        while values.step().is_some() {}
     }
     Ok(())
 }

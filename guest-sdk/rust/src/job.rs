@@ -160,11 +160,11 @@ impl Job {
 
     /// The body of a module's export: see [`job!`](crate::job!).
     #[doc(hidden)]
-    pub fn serve(&self, function: Function) {
+    pub fn serve(job: fn() -> Job, function: Function) {
         host::report_panics();
         // It outlives an error, because the host finds the failed record by the cursor in it.
         let mut exchange = Exchange::new();
-        if let Err(error) = self.call(function, &mut exchange) {
+        if let Err(error) = job().call(function, &mut exchange) {
             let causes = std::iter::successors(Some(&*error), |error| error.source());
             host::fail(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "));
         }

@@ -71,7 +71,7 @@ macro_rules! job {
         const _: () = {
             #[unsafe(export_name = $name)]
             extern "C" fn export() {
-                job().serve($crate::Function::$function)
+                $crate::Job::serve(job, $crate::Function::$function)
             }
         };
     };

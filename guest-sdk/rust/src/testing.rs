@@ -197,7 +197,10 @@ fn fold(combiner: Combiner, grouped: &BatchBuffer) -> Result<BatchBuffer> {
         totals.insert(key, totals.get(&key).map_or(Ok(number), |&so_far| fold.apply(so_far, number))?);
     }
     let mut folded = BatchBuffer::default();
-    totals.into_iter().for_each(|(key, total)| folded.push(key, total.field(&mut Default::default()), false));
+    for (key, total) in totals {
+        let key = folded.copy(key);
+        folded.push_number(key, total);
+    }
     Ok(folded)
 }
 

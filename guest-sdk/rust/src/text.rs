@@ -36,7 +36,7 @@ pub struct Fields<'a> {
 /// What [`Text::parse`] can make.
 pub trait FromText: Sized {
     /// The value that `text` spells, if any.
-    fn from_text(text: &[u8]) -> Option<Self>;
+    fn from_text(text: Text) -> Option<Self>;
 }
 
 impl<'a> Text<'a> {
@@ -93,9 +93,9 @@ impl<'a> Text<'a> {
     }
 
     /// The number that the text spells. Spaces round it are ignored.
-    #[inline]
+    #[inline(always)]
     pub fn parse<T: FromText>(self) -> Result<T> {
-        T::from_text(self.as_bytes()).ok_or_else(|| self.is_not(std::any::type_name::<T>()))
+        T::from_text(self).ok_or_else(|| self.is_not(std::any::type_name::<T>()))
     }
 
     #[inline(always)]
@@ -212,14 +212,14 @@ impl fmt::Debug for Text<'_> {
 macro_rules! from_text {
     (integers $($integer:ty)*; others $($other:ty)*) => {
         $(impl FromText for $integer {
-            #[inline]
-            fn from_text(text: &[u8]) -> Option<Self> {
-                plain_digits(text).map_or_else(|| by_from_str(text), |value| value.try_into().ok())
+            #[inline(always)]
+            fn from_text(text: Text) -> Option<Self> {
+                plain_digits(text).map_or_else(|| by_from_str(&text), |value| value.try_into().ok())
             }
         })*
         $(impl FromText for $other {
-            fn from_text(text: &[u8]) -> Option<Self> {
-                by_from_str(text)
+            fn from_text(text: Text) -> Option<Self> {
+                by_from_str(&text)
             }
         })*
     };
@@ -227,16 +227,28 @@ macro_rules! from_text {
 
 from_text!(integers u8 u16 u32 u64 usize i8 i16 i32 i64 isize; others f32 f64 bool);
 
-/// The usual number: digits alone, and too few to overflow.
+/// The usual number: up to 16 digits and nothing else, which are read eight at a time.
 #[inline(always)]
-fn plain_digits(text: &[u8]) -> Option<u64> {
-    if !(1..=19).contains(&text.len()) {
-        return None;
+fn plain_digits(Text { onward, len }: Text) -> Option<u64> {
+    match len {
+        1..=8 => leading_digits(onward, len),
+        9..=16 => {
+            Some(leading_digits(onward, len - 8)? * 100_000_000 + leading_digits(&onward[len - 8..], 8)?)
+        }
+        _ => None,
     }
-    text.iter().try_fold(0, |value, byte| {
-        let digit = byte.wrapping_sub(b'0');
-        (digit < 10).then(|| value * 10 + u64::from(digit))
-    })
+}
+
+/// The first `len` of at least eight bytes as digits.
+#[inline(always)]
+fn leading_digits(bytes: &[u8], len: usize) -> Option<u64> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    // Shifting out the bytes after the number shifts in leading zeros.
+    let digits = (u64::from_le_bytes(*bytes.first_chunk()?) ^ (0x30 * EACH_BYTE)) << (64 - 8 * len);
+    let above_nine = (digits | digits.wrapping_add(0x06 * EACH_BYTE)) & (0xf0 * EACH_BYTE);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (above_nine == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
 #[inline(never)]

@@ -42,11 +42,12 @@ pub fn reserve<T>(items: &mut Vec<T>, len: usize) {
     }
 }
 
-/// Has the disk start on what was written, so that the sync at the commit has little left to wait for.
-pub fn start_writeback(file: &File) {
+/// Has the disk start on what was written, so that the sync at the commit has little left to wait
+/// for, and frees what it has finished, so that output never crowds the shuffle out of memory.
+pub fn write_behind(file: &File) {
     #[cfg(target_os = "linux")]
     // SAFETY: the call takes no pointer.
     unsafe {
-        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+        libc::posix_fadvise(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::POSIX_FADV_DONTNEED);
     }
 }

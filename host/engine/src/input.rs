@@ -98,7 +98,7 @@ impl Source for Input<'_> {
                 Cursor::Outside => return None,
                 Cursor::Anywhere => ((0, open.lines_before.checked_sub(1)?), None),
                 Cursor::At(records) => {
-                    let (last, _) = self.batch().records().nth(*records.end())?;
+                    let last = self.batch().key(*records.end())?;
                     let at = |record: &usize| open.lines_before + *record as u64;
                     (
                         (at(records.start()), at(records.end())),

@@ -42,8 +42,9 @@ pub fn run(
             let mut combiner = NativeCombiner::new(context, *native, &mut engine.table, &mut segment);
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
-        Some(Combiner::Guest(program)) => {
-            let mut combiner = GuestCombiner::new(context, program, &mut engine.sorter, &mut segment);
+        Some(Combiner::Guest(combine)) => {
+            let mut combiner =
+                GuestCombiner::new(context, program, combine, &mut engine.sorter, &mut segment);
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
     }

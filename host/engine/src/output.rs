@@ -13,7 +13,7 @@ use crate::{Purpose, hints};
 
 /// Whole multiples of this are written, which lets the kernel use large pages for the file.
 const WRITE_BYTES: usize = 256 << 10;
-const WRITEBACK_BYTES: u64 = 8 << 20;
+const WRITEBACK_BYTES: u64 = 2 << 20;
 
 /// A task's share of the main output and of each named one.
 pub struct Parts<'a> {
@@ -43,7 +43,7 @@ impl<'a> Parts<'a> {
     pub fn finish(mut self) -> Result<(), Fault> {
         for part in self.open.values_mut() {
             part.write(self.context, part.text.len())?;
-            hints::start_writeback(&part.file);
+            hints::write_behind(&part.file);
         }
         Ok(())
     }
@@ -92,7 +92,7 @@ impl PartFile {
         self.since_writeback += len as u64;
         if self.since_writeback >= WRITEBACK_BYTES {
             self.since_writeback = 0;
-            hints::start_writeback(&self.file);
+            hints::write_behind(&self.file);
         }
         Ok(())
     }

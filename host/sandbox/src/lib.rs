@@ -35,7 +35,7 @@ pub trait Source {
     /// Names the records that a failed guest had in hand. By default, by their keys.
     fn place(&self, cursor: Cursor) -> Option<Place> {
         let Cursor::At(records) = cursor else { return None };
-        let key = |index: &usize| Some(wasmill_abi::text::excerpt(self.batch().records().nth(*index)?.0));
+        let key = |index: &usize| self.batch().key(*index).map(wasmill_abi::text::excerpt);
         Some(Place::Keys(key(records.start())?, key(records.end())?))
     }
 }

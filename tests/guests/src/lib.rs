@@ -27,6 +27,7 @@ fn choose(name: &str) -> Job {
         }
         "bad-partition" => Job::map(pairs).partition(|_, parts| Ok(parts)),
         "typed" => Job::map(typed).reduce(typed_again),
+        "numbers" => Job::map(|line, out| line.parse::<u32>().map(|number| out.emit(number, 1))).reduce(sum),
         "origin" => Job::map(origin).map_only(),
         "length" => Job::map(length).map_only(),
         "count-values" => Job::map(pairs).reduce(count_values),

@@ -13,7 +13,7 @@ struct NewWords {
 
 impl Map for NewWords {
     fn map(&mut self, line: Line, out: &mut Emitter) -> Result {
-        if line.path() != &self.path {
+        if line.path() != self.path.as_slice() {
             *self = NewWords { path: line.path().to_vec(), seen: HashSet::new() };
         }
         for word in line.words() {

@@ -1,7 +1,7 @@
 //! Finishes a native combiner's work on the reduce side, so that each key has one value.
 
 use wasmill_abi::number::{Fold, Number};
-use wasmill_abi::{Batch, BatchBuffer, Entry, Kind, Span};
+use wasmill_abi::{Batch, BatchBuffer, Entry, Span};
 use wasmill_job::{Fault, Native};
 use wasmill_sandbox::Source;
 
@@ -30,11 +30,11 @@ impl Source for Folded<'_> {
         self.out.bytes.drain(..done);
         while self.out.entries.is_empty() {
             if !self.grouped.advance()? {
-                return Ok(self.open.take().map(|group| close(group, &mut self.out)).is_some());
+                return Ok(self.open.take().map(|(key, total)| self.out.push_number(key, total)).is_some());
             }
             let batch = self.grouped.batch();
             for Entry { key, value, continues } in batch.iter() {
-                let number = number_in(batch.field(key), batch.field(value))?;
+                let number = number_in(batch, key, value)?;
                 match &mut self.open {
                     Some((_, total)) if continues => {
                         *total = self
@@ -43,7 +43,9 @@ impl Source for Folded<'_> {
                             .map_err(|error| failure(batch.field(key), &error))?;
                     }
                     open => {
-                        open.take().into_iter().for_each(|group| close(group, &mut self.out));
+                        if let Some((key, total)) = *open {
+                            self.out.push_number(key, total);
+                        }
                         *open = Some((Span { at: self.out.bytes.len() as u32, ..key }, number));
                         key.append(batch.bytes, &mut self.out.bytes);
                     }
@@ -56,12 +58,4 @@ impl Source for Folded<'_> {
     fn batch(&self) -> Batch<'_> {
         self.out.batch()
     }
-}
-
-#[inline(always)]
-fn close((key, total): (Span, Number), out: &mut BatchBuffer) {
-    let mut encoded = Default::default();
-    let value = Span::new(out.bytes.len(), total.field(&mut encoded).bytes.len(), Kind::Tagged);
-    out.bytes.extend_from_slice(&encoded);
-    out.entries.push(Entry { key, value, continues: false }.encode());
 }

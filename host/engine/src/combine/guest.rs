@@ -1,14 +1,14 @@
 //! The tenant's own combiner, run on each buffer of a map's output once that is sorted.
 
 use wasmill_abi::Batch;
-use wasmill_job::{Buffers, Fault, Function, Program};
+use wasmill_job::{Buffers, Fault, Function, ModuleKind, Program};
 use wasmill_sandbox::Sink;
 
-use super::is_worthwhile;
+use super::{TRIAL_DIVISOR, is_promising, is_worthwhile};
 use crate::context::Context;
 use crate::reduce::Packed;
 use crate::shuffle::record;
-use crate::sort::{Sorted, Sorter};
+use crate::sort::Sorter;
 
 pub struct GuestCombiner<'a> {
     context: &'a Context<'a>,
@@ -18,18 +18,33 @@ pub struct GuestCombiner<'a> {
     next: &'a mut dyn Sink,
     /// Records on their way to the sorter.
     encoded: Vec<u8>,
+    /// Whether records may reach the shuffle uncombined.
+    is_optional: bool,
+    on_trial: bool,
     switched_off: bool,
 }
 
 impl<'a> GuestCombiner<'a> {
     pub fn new(
         context: &'a Context<'a>,
+        map: &Program,
         program: &'a Program,
         sorter: &'a mut Sorter,
         next: &'a mut dyn Sink,
     ) -> Self {
         sorter.clear();
-        GuestCombiner { context, program, sorter, next, encoded: Vec::new(), switched_off: false }
+        // A stream module turns typed keys into text, so it must see all of them or one key becomes two.
+        let is_optional = (map.kind, program.kind) != (ModuleKind::Sdk, ModuleKind::Stream);
+        GuestCombiner {
+            is_optional,
+            on_trial: is_optional,
+            context,
+            program,
+            sorter,
+            next,
+            encoded: Vec::new(),
+            switched_off: false,
+        }
     }
 
     /// Combines what has been gathered.
@@ -39,7 +54,7 @@ impl<'a> GuestCombiner<'a> {
         if before == 0 {
             return Ok(());
         }
-        self.sorter.sort();
+        self.sorter.sort(self.context.buffers.batch);
         let mut measured = |batch: Batch| {
             after += batch
                 .iter()
@@ -47,16 +62,15 @@ impl<'a> GuestCombiner<'a> {
                 .sum::<usize>();
             self.next.accept(batch)
         };
-        let mut sorted = Sorted::of(self.sorter, self.context.buffers.batch);
         self.context.call(
             self.program,
             Function::Combine,
             &[],
-            &mut Packed::new(&mut sorted),
+            &mut Packed::new(self.sorter),
             &mut measured,
         )?;
-        drop(sorted);
-        self.switched_off = !is_worthwhile(before, after as u64);
+        let pays = if std::mem::take(&mut self.on_trial) { is_promising } else { is_worthwhile };
+        self.switched_off = self.is_optional && !pays(before, after as u64);
         self.sorter.clear();
         Ok(())
     }
@@ -80,7 +94,9 @@ impl Sink for GuestCombiner<'_> {
             record::push(batch, entry, &mut self.encoded);
             if self.encoded.len() >= self.context.buffers.batch {
                 self.hand_to_sorter()?;
-                if self.sorter.load() >= self.context.buffers.combine {
+                if self.sorter.load()
+                    >= self.context.buffers.combine / if self.on_trial { TRIAL_DIVISOR } else { 1 }
+                {
                     self.flush()?;
                 }
             }

@@ -10,12 +10,20 @@ pub use guest::GuestCombiner;
 pub use native::NativeCombiner;
 pub use table::Table;
 use wasmill_abi::number::{Fold, Number};
-use wasmill_abi::{Field, text};
+use wasmill_abi::{Batch, Field, Span, text};
 use wasmill_job::{Cause, Failure, Fault, Function, Native, Place};
+
+/// A trial is made on this fraction of the combining buffer.
+const TRIAL_DIVISOR: usize = 16;
 
 /// Combining costs about a tenth of what shuffling and sorting a record does, so it must save more.
 fn is_worthwhile(before: u64, after: u64) -> bool {
     after * 10 < before * 9
+}
+
+/// Judges a trial, which is so short that even keys that will repeat often have seldom done so yet.
+fn is_promising(before: u64, after: u64) -> bool {
+    after * 100 < before * 99
 }
 
 fn fold_of(native: Native) -> Fold {
@@ -27,9 +35,18 @@ fn fold_of(native: Native) -> Fold {
 }
 
 #[inline(always)]
-fn number_in(key: Field, value: Field) -> Result<Number, Fault> {
-    Number::read(value)
-        .ok_or_else(|| failure(key, &format_args!("its value {} is not a number", text::excerpt(value))))
+fn number_in(batch: Batch, key: Span, value: Span) -> Result<Number, Fault> {
+    #[cold]
+    fn not_a_number(batch: Batch, key: Span, value: Span) -> Fault {
+        failure(
+            batch.field(key),
+            &format_args!("its value {} is not a number", text::excerpt(batch.field(value))),
+        )
+    }
+    match Number::read(batch.field(value)) {
+        Some(number) => Ok(number),
+        None => Err(not_a_number(batch, key, value)),
+    }
 }
 
 #[cold]

@@ -6,11 +6,11 @@ use wasmill_job::{Fault, Native, Split};
 use wasmill_sandbox::Sink;
 
 use super::table::{Probe, Refusal};
-use super::{Table, failure, fold_of, is_worthwhile, number_in};
+use super::{TRIAL_DIVISOR, Table, failure, fold_of, is_promising, is_worthwhile, number_in};
 use crate::context::Context;
 
-/// Slots are fetched for so many records before the first is used.
-const PROBES_AT_ONCE: usize = 64;
+/// A slot is fetched from memory so many records before it is used.
+const LOOKAHEAD: usize = 32;
 /// Holds a few thousand keys, for a task whose input says nothing of how much it will emit.
 const SMALLEST_TABLE_BYTES: usize = 256 << 10;
 
@@ -22,6 +22,10 @@ pub struct NativeCombiner<'a> {
     next: &'a mut dyn Sink,
     /// Records added since the table was last drained.
     added: u64,
+    /// Records and keys in all the tables that have been drained.
+    drained: (u64, u64),
+    /// How many records make the trial, until it is over.
+    trial: Option<u64>,
     switched_off: bool,
 }
 
@@ -39,11 +43,14 @@ impl<'a> NativeCombiner<'a> {
             largest_table_bytes,
             next,
             added: 0,
+            drained: (0, 0),
+            trial: Some((largest_table_bytes / TRIAL_DIVISOR / Table::SLOT_BYTES) as u64),
             switched_off: false,
         }
     }
 
     pub fn flush(&mut self) -> Result<(), Fault> {
+        self.drained = self.totals();
         self.added = 0;
         if self.table.len() == 0 { Ok(()) } else { self.table.drain(|batch| self.next.accept(batch)) }
     }
@@ -51,23 +58,27 @@ impl<'a> NativeCombiner<'a> {
     /// Returns how many records it took before the table was full.
     #[inline(always)]
     fn combine(&mut self, batch: Batch, fold: Fold, counts: bool) -> Result<usize, Fault> {
-        let mut probes = [Probe::default(); PROBES_AT_ONCE];
-        for (chunk, entries) in batch.entries.chunks(PROBES_AT_ONCE).enumerate() {
-            for (probe, entry) in probes.iter_mut().zip(entries) {
-                *probe = self.table.probe(batch.bytes, Entry::decode(entry).key);
+        let (mut probes, table) = ([Probe::default(); LOOKAHEAD], &mut *self.table);
+        for (probe, entry) in probes.iter_mut().zip(batch.iter()) {
+            *probe = table.probe(batch.bytes, entry.key);
+        }
+        for (index, Entry { key, value, .. }) in batch.iter().enumerate() {
+            let probe = probes[index % LOOKAHEAD];
+            if let Some(ahead) = batch.entries.get(index + LOOKAHEAD) {
+                probes[index % LOOKAHEAD] = table.probe(batch.bytes, Entry::decode(ahead).key);
             }
-            for (index, (probe, entry)) in probes.iter().zip(entries).enumerate() {
-                let Entry { key, value, .. } = Entry::decode(entry);
-                let number =
-                    if counts { Number::Int(1) } else { number_in(batch.field(key), batch.field(value))? };
-                match self.table.add(*probe, batch.bytes, key, fold, number) {
-                    Ok(()) => {}
-                    Err(Refusal::Full) => return Ok(chunk * PROBES_AT_ONCE + index),
-                    Err(Refusal::Overflow) => return Err(failure(batch.field(key), &Overflow)),
-                }
+            let number = if counts { Number::Int(1) } else { number_in(batch, key, value)? };
+            match table.add(probe, batch.bytes, key, fold, number) {
+                Ok(()) => {}
+                Err(Refusal::Full) => return Ok(index),
+                Err(Refusal::Overflow) => return Err(failure(batch.field(key), &Overflow)),
             }
         }
         Ok(batch.entries.len())
+    }
+
+    fn totals(&self) -> (u64, u64) {
+        (self.drained.0 + self.added, self.drained.1 + self.table.len() as u64)
     }
 
     /// A small table that fills is made larger, and only the largest is judged.
@@ -85,10 +96,10 @@ impl<'a> NativeCombiner<'a> {
         if self.native != Native::Count {
             return self.next.accept(batch);
         }
-        let (mut out, mut one) = (BatchBuffer::default(), Default::default());
-        let one = Number::Int(1).field(&mut one);
+        let mut out = BatchBuffer::default();
         for (key, _) in batch.records() {
-            out.push(key, one, false);
+            let key = out.copy(key);
+            out.push_number(key, Number::Int(1));
             if out.bytes.len() >= SMALLEST_TABLE_BYTES {
                 self.next.accept(out.batch())?;
                 out.clear();
@@ -109,10 +120,15 @@ impl Sink for NativeCombiner<'_> {
             };
             self.added += taken as u64;
             batch.entries = &batch.entries[taken..];
-            if batch.entries.is_empty() {
+            let (records, keys) = self.totals();
+            if self.trial.take_if(|trial| records >= *trial).is_some() && !is_promising(records, keys) {
+                self.switched_off = true;
+                self.flush()?;
+            } else if batch.entries.is_empty() {
                 return Ok(());
+            } else {
+                self.make_room()?;
             }
-            self.make_room()?;
         }
         self.pass(batch)
     }

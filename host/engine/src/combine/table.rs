@@ -1,7 +1,7 @@
 //! A hash table from keys to numbers, laid out so that a lookup usually touches one cache line.
 
 use wasmill_abi::number::{Fold, Number, Overflow};
-use wasmill_abi::{Batch, BatchBuffer, Entry, Kind, Span};
+use wasmill_abi::{Batch, BatchBuffer, Span};
 
 use crate::hints;
 use crate::shuffle::KeyHead;
@@ -44,9 +44,11 @@ pub enum Refusal {
 }
 
 impl Table {
+    pub const SLOT_BYTES: usize = size_of::<Slot>();
+
     /// Empties the table and gives it about `bytes` of slots, and as much again for long keys.
     pub fn reset(&mut self, bytes: usize) {
-        let slots = (bytes / size_of::<Slot>()).next_power_of_two().max(4);
+        let slots = (bytes / Table::SLOT_BYTES).next_power_of_two().max(4);
         if self.len > 0 {
             self.slots.clear();
         }
@@ -130,11 +132,7 @@ impl Table {
                 } else {
                     out.bytes.extend_from_slice(slot.head.0.map(u64::to_le_bytes).as_flattened());
                 }
-                let mut encoded = Default::default();
-                let value =
-                    Span::new(out.bytes.len(), slot.number().field(&mut encoded).bytes.len(), Kind::Tagged);
-                out.bytes.extend_from_slice(&encoded);
-                out.entries.push(Entry { key, value, continues: false }.encode());
+                out.push_number(key, slot.number());
             }
             if count > 0 {
                 accept(out.batch())?;

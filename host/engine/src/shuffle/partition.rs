@@ -106,7 +106,7 @@ fn ask(guest: &mut Guest, parts: u32, batch: Batch, chosen: &mut Vec<u32>) -> Re
         let (asked, before) = (keys.batch(), chosen.len());
         let mut answers = |answers: Batch| {
             for (answer, _) in answers.records() {
-                let key = asked.records().nth(chosen.len() - before).map(|(key, _)| key);
+                let key = asked.key(chosen.len() - before);
                 match Number::read(answer) {
                     Some(Number::Int(part)) if key.is_some() && (0..parts.into()).contains(&part) => {
                         chosen.push(part as u32)
@@ -122,7 +122,7 @@ fn ask(guest: &mut Guest, parts: u32, batch: Batch, chosen: &mut Vec<u32>) -> Re
             Ok(())
         };
         guest.run(Function::Partition, &mut Once::new(asked), &mut answers)?;
-        if let Some((key, _)) = asked.records().nth(chosen.len() - before) {
+        if let Some(key) = asked.key(chosen.len() - before) {
             return Err(wrong_answer(Some(key), "it chose no part".to_owned()));
         }
     }

@@ -8,8 +8,8 @@ use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Sink;
 
 use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, Partitioner, checksum, record};
-use crate::Purpose;
 use crate::context::Context;
+use crate::{Purpose, hints};
 
 /// The records that wait for the next run.
 #[derive(Default)]
@@ -94,6 +94,9 @@ impl Sink for SegmentWriter<'_> {
             let bucket = &mut self.buckets[self.chosen[index] as usize];
             record::push(batch, entry, &mut bucket.records);
             bucket.count += 1;
+            // There are too many buckets for the processor to follow by itself.
+            hints::prefetch(&bucket.records, bucket.records.len() + 96);
+            hints::prefetch(&bucket.records, bucket.records.len() + 160);
             self.load += entry.key.size() + entry.value.size() + Buffers::LOAD_PER_RECORD;
             if self.load >= spill {
                 self.write_run(false)?;

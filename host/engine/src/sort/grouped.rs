@@ -6,9 +6,9 @@ use wasmill_abi::Batch;
 use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Source;
 
+use super::Sorter;
 use super::merge::Merge;
 use super::spill::Spill;
-use super::{Sorted, Sorter};
 use crate::context::Context;
 use crate::shuffle::{Piece, Pieces};
 
@@ -16,23 +16,19 @@ pub struct Grouped<'a> {
     context: &'a Context<'a>,
     sorter: &'a mut Sorter,
     pieces: Pieces<'a>,
-    current: Current,
+    /// Stands in for the sorter, if the list in hand was spilled.
+    merge: Option<Merge>,
     /// Half of each record's load counts when it is read, and half when it is given out.
     twice_done: u64,
-}
-
-enum Current {
-    InMemory(Sorted),
-    Spilled(Merge),
 }
 
 impl<'a> Grouped<'a> {
     pub fn new(context: &'a Context<'a>, sorter: &'a mut Sorter, pieces: Pieces<'a>) -> Self {
         sorter.clear();
-        Grouped { context, sorter, pieces, current: Current::InMemory(Sorted::default()), twice_done: 0 }
+        Grouped { context, sorter, pieces, merge: None, twice_done: 0 }
     }
 
-    fn sort(&mut self, list: &VecDeque<Piece>) -> Result<Current, Fault> {
+    fn sort(&mut self, list: &VecDeque<Piece>) -> Result<Option<Merge>, Fault> {
         let (context, mut spill, mut runs) = (self.context, None, Vec::new());
         self.sorter.clear();
         self.sorter.reserve(list.iter().map(Piece::size).sum::<usize>().min(context.buffers.sort));
@@ -47,16 +43,16 @@ impl<'a> Grouped<'a> {
             if must_spill {
                 let spill =
                     if let Some(spill) = &mut spill { spill } else { spill.insert(Spill::new(context)?) };
-                self.sorter.sort();
-                runs.push(spill.write(&mut Sorted::of(self.sorter, context.buffers.batch))?);
+                self.sorter.sort(context.buffers.batch);
+                runs.push(spill.write(self.sorter)?);
                 self.sorter.clear();
             }
         }
         if runs.is_empty() {
-            self.sorter.sort();
-            return Ok(Current::InMemory(Sorted::default()));
+            self.sorter.sort(context.buffers.batch);
+            return Ok(None);
         }
-        Merge::within_memory(context, runs).map(Current::Spilled)
+        Merge::within_memory(context, runs).map(Some)
     }
 
     fn report(&mut self, load: usize) {
@@ -68,11 +64,7 @@ impl<'a> Grouped<'a> {
 impl Source for Grouped<'_> {
     fn advance(&mut self) -> Result<bool, Fault> {
         loop {
-            let more = match &mut self.current {
-                Current::InMemory(sorted) => sorted.advance(self.sorter, self.context.buffers.batch),
-                Current::Spilled(merge) => merge.advance()?,
-            };
-            if more {
+            if self.merge.as_mut().map_or_else(|| self.sorter.advance(), Merge::advance)? {
                 // The first record stands for them all, which is near enough for a progress bar.
                 let batch = self.batch();
                 let size = batch.iter().next().map_or(0, |entry| entry.key.size() + entry.value.size());
@@ -80,14 +72,11 @@ impl Source for Grouped<'_> {
                 return Ok(true);
             }
             let Some(list) = self.pieces.next_list() else { return Ok(false) };
-            self.current = self.sort(&list)?;
+            self.merge = self.sort(&list)?;
         }
     }
 
     fn batch(&self) -> Batch<'_> {
-        match &self.current {
-            Current::InMemory(sorted) => sorted.batch(self.sorter),
-            Current::Spilled(merge) => merge.batch(),
-        }
+        self.merge.as_ref().map_or_else(|| self.sorter.batch(), Merge::batch)
     }
 }

@@ -7,7 +7,7 @@ mod sorter;
 mod spill;
 
 pub use grouped::Grouped;
-pub use sorter::{Sorted, Sorter};
+pub use sorter::Sorter;
 
 /// Few enough that a batch's records are still in the cache when they are used.
 const MAX_BATCH_RECORDS: usize = 1024;

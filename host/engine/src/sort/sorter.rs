@@ -19,7 +19,9 @@ const CONTINUES: Item = 1;
 /// How many items ahead a record is fetched from memory.
 const LOOKAHEAD: usize = 16;
 
-/// Records, and their order.
+/// Takes records, and after [`Sorter::sort`] is a source of them, in batches that point into its memory.
+///
+/// Ties are settled just before their batch, so most records are fetched from memory only once.
 #[derive(Default)]
 pub struct Sorter {
     /// Only the first `len` are records. The rest is kept, so that it need not be zeroed again.
@@ -29,12 +31,13 @@ pub struct Sorter {
     has_secondary_keys: bool,
     spare: Vec<Item>,
     counts: Vec<u32>,
-}
-
-/// A sorter's records as batches, which point into its memory.
-#[derive(Default)]
-pub struct Sorted {
+    /// The earliest last. A list and not recursion, since keys may agree for megabytes.
+    ties: Vec<Tie>,
+    /// The first item of the next batch.
     next: usize,
+    /// The first item whose record has not been fetched for a batch.
+    fetched: usize,
+    batch_bytes: usize,
     entries: Vec<[u8; Entry::SIZE]>,
 }
 
@@ -48,7 +51,8 @@ struct Tie {
 impl Sorter {
     pub fn clear(&mut self) {
         self.items.clear();
-        (self.len, self.has_secondary_keys) = (0, false);
+        self.ties.clear();
+        (self.len, self.next, self.fetched, self.has_secondary_keys) = (0, 0, 0, false);
     }
 
     /// Makes room for so many bytes of records in all.
@@ -88,20 +92,15 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn sort(&mut self) {
+    pub fn sort(&mut self, batch_bytes: usize) {
         hints::reserve(&mut self.spare, self.items.len());
         self.spare.resize(self.spare.len().max(self.items.len()), 0);
-        // A list and not recursion, since keys may agree for megabytes.
-        let mut ties = Vec::new();
-        self.split(&Tie { items: 0..self.items.len(), in_secondary: false, depth: 0 }, &mut ties);
-        while let Some(mut tie) = ties.pop() {
-            self.load_prefixes(&mut tie);
-            self.split(&tie, &mut ties);
-        }
+        self.batch_bytes = batch_bytes;
+        self.split(&Tie { items: 0..self.items.len(), in_secondary: false, depth: 0 });
     }
 
     /// Sorts by the prefixes in hand, and notes the ties that remain.
-    fn split(&mut self, tie: &Tie, ties: &mut Vec<Tie>) {
+    fn split(&mut self, tie: &Tie) {
         let items = &mut self.items[tie.items.clone()];
         radix::sort(items, &mut self.spare[..tie.items.len()], &mut self.counts);
         if tie.in_secondary {
@@ -110,27 +109,29 @@ impl Sorter {
             items.iter_mut().for_each(|item| *item |= CONTINUES);
             items[0] ^= Item::from(starts_group);
         }
-        let mut start = tie.items.start;
+        let (mut start, before) = (tie.items.start, self.ties.len());
         for equal in items.chunk_by_mut(|a, b| prefix_of(*a) == prefix_of(*b)) {
             let items = start..start + equal.len();
             start = items.end;
             if equal.len() == 1 {
-            } else if prefix_of(equal[0]) as u8 == MORE {
-                ties.push(Tie { items, depth: tie.depth + PREFIX_BYTES, ..*tie });
+            } else if has_more(prefix_of(equal[0])) {
+                self.ties.push(Tie { items, depth: tie.depth + PREFIX_BYTES, ..*tie });
             } else if !tie.in_secondary {
                 equal[1..].iter_mut().for_each(|item| *item |= CONTINUES);
-                ties.extend(self.has_secondary_keys.then_some(Tie { items, in_secondary: true, depth: 0 }));
+                self.ties.extend(self.has_secondary_keys.then_some(Tie {
+                    items,
+                    in_secondary: true,
+                    depth: 0,
+                }));
             }
         }
+        self.ties[before..].reverse();
     }
 
     fn load_prefixes(&mut self, tie: &mut Tie) {
         let (bytes, items, in_secondary) =
             (&self.bytes[..], &mut self.items[tie.items.clone()], tie.in_secondary);
-        let field = |item: Item| {
-            let entry = entry_of(bytes, item);
-            if in_secondary { record::secondary(bytes, entry.value) } else { entry.key }
-        };
+        let field = |item: Item| field_of(bytes, item, in_secondary);
         // After two rounds, the fields may well agree for much longer: skip that in one.
         if tie.depth >= 2 * PREFIX_BYTES {
             let rest = |item: Item| &Batch { bytes, entries: &[] }.field(field(item)).bytes[tie.depth..];
@@ -145,66 +146,73 @@ impl Sorter {
                 hints::prefetch(bytes, offset_of(ahead));
             }
             let item = &mut items[index];
-            *item = Item::from(sort_prefix(bytes, field(*item), tie.depth)) << 64 | Item::from(*item as u64);
+            *item = Item::from(sort_prefix(bytes, field_of(bytes, *item, in_secondary), tie.depth)) << 64
+                | Item::from(*item as u64);
         }
     }
 }
 
-impl Sorted {
-    /// Moves to the next batch of about `batch_bytes`. Returns false at the end.
-    pub fn advance(&mut self, sorter: &Sorter, batch_bytes: usize) -> bool {
-        self.entries.clear();
-        let (items, mut bytes) = (&sorter.items[self.next..], 0);
-        for (index, &item) in items.iter().enumerate().take(MAX_BATCH_RECORDS) {
-            let entry = Entry { continues: item & CONTINUES != 0, ..entry_of(&sorter.bytes, item) };
-            let size = entry.key.size() + entry.value.size();
-            if let Some(&ahead) = items.get(index + LOOKAHEAD) {
-                // Its neighbour's size is the best guess at its own.
-                for within in [0, size.min(128) / 2, size.min(128) + 2] {
-                    hints::prefetch(&sorter.bytes, offset_of(ahead) + within);
-                }
+impl Source for Sorter {
+    fn advance(&mut self) -> Result<bool, Fault> {
+        let average_size = self.len / self.items.len().max(1);
+        let end = self
+            .items
+            .len()
+            .min(self.next + (self.batch_bytes / (average_size + 1)).clamp(1, MAX_BATCH_RECORDS));
+        for &item in &self.items[self.fetched.min(end)..end] {
+            hints::prefetch(&self.bytes, offset_of(item));
+            hints::prefetch(&self.bytes, offset_of(item) + average_size.min(64));
+            if average_size > 64 {
+                hints::prefetch(&self.bytes, offset_of(item) + average_size.min(128));
             }
+        }
+        self.fetched = self.fetched.max(end);
+        while let Some(mut tie) = self.ties.pop_if(|tie| tie.items.start < end) {
+            self.load_prefixes(&mut tie);
+            self.split(&tie);
+        }
+        self.entries.clear();
+        let mut bytes = 0;
+        for &item in &self.items[self.next..end] {
+            let entry = Entry { continues: item & CONTINUES != 0, ..entry_of(&self.bytes, item) };
             self.entries.push(entry.encode());
-            bytes += size;
-            if bytes >= batch_bytes {
+            bytes += entry.key.size() + entry.value.size();
+            if bytes >= 2 * self.batch_bytes {
                 break;
             }
         }
         self.next += self.entries.len();
-        !self.entries.is_empty()
+        Ok(!self.entries.is_empty())
     }
 
-    pub fn batch<'a>(&'a self, sorter: &'a Sorter) -> Batch<'a> {
-        Batch { bytes: &sorter.bytes, entries: &self.entries }
-    }
-
-    /// The records as a source.
-    pub fn of(sorter: &Sorter, batch_bytes: usize) -> impl Source {
-        struct Borrowed<'a>(Sorted, &'a Sorter, usize);
-        impl Source for Borrowed<'_> {
-            fn advance(&mut self) -> Result<bool, Fault> {
-                Ok(self.0.advance(self.1, self.2))
-            }
-
-            fn batch(&self) -> Batch<'_> {
-                self.0.batch(self.1)
-            }
-        }
-        Borrowed(Sorted::default(), sorter, batch_bytes)
+    fn batch(&self) -> Batch<'_> {
+        Batch { bytes: &self.bytes, entries: &self.entries }
     }
 }
 
 /// Seven bytes of a field from `depth` on, and a byte that puts a shorter field before a longer one.
 #[inline(always)]
-fn sort_prefix(bytes: &[u8], field: Span, depth: usize) -> u64 {
+pub fn sort_prefix(bytes: &[u8], field: Span, depth: usize) -> u64 {
     let left = field.size() - depth;
     let last = if left > PREFIX_BYTES { MORE } else { field.kind().word(left) as u8 };
     prefix(bytes, field, depth) & !0xff | u64::from(last)
 }
 
+/// Whether fields with this prefix may yet differ.
+#[inline(always)]
+pub fn has_more(prefix: u64) -> bool {
+    prefix as u8 == MORE
+}
+
 #[inline(always)]
 fn offset_of(item: Item) -> usize {
     (item >> 32) as u32 as usize
+}
+
+#[inline(always)]
+fn field_of(bytes: &[u8], item: Item, in_secondary: bool) -> Span {
+    let entry = entry_of(bytes, item);
+    if in_secondary { record::secondary(bytes, entry.value) } else { entry.key }
 }
 
 #[inline(always)]
@@ -258,8 +266,8 @@ mod tests {
             let (mut sorter, mut bytes) = (Sorter::default(), Vec::new());
             input.batch().iter().for_each(|entry| record::push(input.batch(), entry, &mut bytes));
             sorter.add(bytes.len(), |room| { room.copy_from_slice(&bytes); Ok(()) }).unwrap();
-            sorter.sort();
-            let (mut sorted, mut index) = (Sorted::of(&sorter, 500), 0);
+            sorter.sort(500);
+            let (mut sorted, mut index) = (sorter, 0);
             while sorted.advance().unwrap() {
                 for (entry, record) in sorted.batch().iter().zip(sorted.batch().records()) {
                     prop_assert_eq!(record, expected[index]);

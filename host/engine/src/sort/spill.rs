@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-use wasmill_abi::{Batch, Entry};
+use wasmill_abi::{Batch, Entry, Span};
 use wasmill_job::Fault;
 use wasmill_sandbox::Source;
 
@@ -24,7 +24,7 @@ pub struct Spill<'a> {
     len: u64,
 }
 
-/// Sorted records, in blocks.
+/// Sorted records, in blocks. One that has the key of the one before it has none.
 pub struct Run {
     file: Rc<File>,
     range: Range<u64>,
@@ -35,6 +35,7 @@ pub struct Run {
 /// A run, and the record that is next in it.
 pub struct RunReader {
     run: Run,
+    /// The last key of the block before, and then the block.
     block: Vec<u8>,
     pub entry: Entry,
 }
@@ -47,14 +48,18 @@ impl<'a> Spill<'a> {
     /// Writes all of a source as one run.
     pub fn write(&mut self, sorted: &mut dyn Source) -> Result<Run, Fault> {
         let mut run = Run { file: self.file.clone(), range: self.len..self.len, largest_block: 0 };
-        let (mut block, mut more) = (Vec::new(), true);
+        let (mut block, mut more, mut longest_key) = (Vec::new(), true, 0);
         while more {
             block.clear();
             block.resize(BLOCK_HEADER_BYTES, 0);
             while more && block.len() < BLOCK_HEADER_BYTES + 2 * self.context.buffers.batch {
                 more = sorted.advance()?;
                 let batch = if more { sorted.batch() } else { Batch::default() };
-                batch.iter().for_each(|entry| record::push(batch, entry, &mut block));
+                for entry in batch.iter() {
+                    let key = if entry.continues { Span::ABSENT } else { entry.key };
+                    record::push(batch, Entry { key, ..entry }, &mut block);
+                    longest_key = longest_key.max(key.size());
+                }
             }
             let (header, records) = block.split_at_mut(BLOCK_HEADER_BYTES);
             header.copy_from_slice(
@@ -64,7 +69,7 @@ impl<'a> Spill<'a> {
             self.context.usage.borrow_mut().spilled_bytes += block.len() as u64;
             (&*self.file).write_all(&block)?;
             self.len += block.len() as u64;
-            run.largest_block = run.largest_block.max(block.len());
+            run.largest_block = run.largest_block.max(longest_key + block.len());
         }
         run.range.end = self.len;
         Ok(run)
@@ -78,13 +83,13 @@ impl RunReader {
     }
 
     /// What [`RunReader::entry`] points into.
-    #[inline]
+    #[inline(always)]
     pub fn batch(&self) -> Batch<'_> {
         Batch { bytes: &self.block, entries: &[] }
     }
 
     /// Moves to the next record. Returns false at the end of the run.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<bool, Fault> {
         let mut at = record::end(self.entry);
         while at == self.block.len() {
@@ -92,9 +97,11 @@ impl RunReader {
                 return Ok(false);
             }
             self.read_block()?;
-            at = 0;
+            at = self.entry.key.size();
         }
-        self.entry = record::read(&self.block, at).ok_or_else(record::broken)?;
+        let Entry { key, value, .. } = record::read(&self.block, at).ok_or_else(record::broken)?;
+        let continues = key.word == Span::ABSENT.word;
+        self.entry = Entry { key: if continues { self.entry.key } else { key }, value, continues };
         Ok(true)
     }
 
@@ -106,10 +113,13 @@ impl RunReader {
         if len > self.run.largest_block as u64 {
             return Err(damaged());
         }
-        self.block.resize(len as usize, 0);
-        self.run.file.read_exact_at(&mut self.block, self.run.range.start + BLOCK_HEADER_BYTES as u64)?;
+        let (key_at, key_len) = (std::mem::take(&mut self.entry.key.at) as usize, self.entry.key.size());
+        self.block.copy_within(key_at..key_at + key_len, 0);
+        self.block.resize(key_len + len as usize, 0);
+        let records = &mut self.block[key_len..];
+        self.run.file.read_exact_at(records, self.run.range.start + BLOCK_HEADER_BYTES as u64)?;
         self.run.range.start += BLOCK_HEADER_BYTES as u64 + len;
-        if checksum(&self.block) == expected { Ok(()) } else { Err(damaged()) }
+        if checksum(records) == expected { Ok(()) } else { Err(damaged()) }
     }
 }
 

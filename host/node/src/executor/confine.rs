@@ -19,12 +19,11 @@ use crate::protocol::Access;
 const ALLOWED: &[libc::c_long] = &[
     // Descriptors in hand.
     libc::SYS_read, libc::SYS_readv, libc::SYS_pread64, libc::SYS_preadv, libc::SYS_write, libc::SYS_writev,
-    libc::SYS_lseek, libc::SYS_close, libc::SYS_fstat, libc::SYS_getdents64, libc::SYS_sync_file_range,
+    libc::SYS_lseek, libc::SYS_close, libc::SYS_fstat, libc::SYS_getdents64, libc::SYS_fadvise64,
     libc::SYS_recvmsg, libc::SYS_recvfrom, libc::SYS_sendmsg, libc::SYS_sendto,
     // Paths, which Landlock guards.
     libc::SYS_openat, libc::SYS_openat2, libc::SYS_statx, libc::SYS_newfstatat, libc::SYS_readlinkat, libc::SYS_mkdirat,
     #[cfg(target_arch = "x86_64")] libc::SYS_mkdir,
-    #[cfg(target_arch = "x86_64")] libc::SYS_fadvise64,
     // Memory.
     libc::SYS_brk, libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mremap, libc::SYS_mprotect, libc::SYS_madvise,
     libc::SYS_membarrier,
