@@ -74,9 +74,11 @@ def tree(wasmill: Wasmill) -> Rows:
     seconds = wasmill.seconds(wasmill.command("wordcount", [root]), 3)
     expected: Counter[bytes] = Counter()
     files = size = 0
-    for folder, folders, names in os.walk(root, followlinks=True):
+    for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name[0] not in "._"]
-        for content in (Path(folder, name).read_bytes() for name in names if name[0] not in "._"):
+        # Every link in the tree leads to a file or a folder within it.
+        paths = [Path(folder, name) for name in names if name[0] not in "._"]
+        for content in (path.read_bytes() for path in paths if not path.is_symlink()):
             files, size = files + 1, size + len(content)
             text = content.removeprefix(b"\xef\xbb\xbf").translate(bytes.maketrans(b"\t\r\n", b"   "))
             expected.update(filter(None, text.split(b" ")))

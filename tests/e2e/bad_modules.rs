@@ -14,8 +14,7 @@ fn check_text(text: &str, phrases: &[&str]) {
 
 /// A map that emits `count` entries from address 64, over the bytes from address 0.
 fn emitting(len: u32, count: u32, entry: [u32; 4], bytes: &str) -> Vec<u8> {
-    let entry: String =
-        entry.map(u32::to_le_bytes).as_flattened().iter().map(|byte| format!("\\{byte:02x}")).collect();
+    let entry: String = entry.map(u32::to_le_bytes).as_flattened().iter().map(|byte| format!("\\{byte:02x}")).collect();
     wat::parse_str(format!(
         r#"(module
             (import "wasmill_v1" "emit" (func $emit (param i32 i32 i32 i32 i32 i32)))
@@ -40,10 +39,7 @@ fn a_file_that_is_not_webassembly_is_refused() {
 fn a_missing_export_is_named() {
     check_text("(module)", &["bad.wasm exports neither `map`", "`_start`"]);
     check_text(r#"(module (func (export "reduce")))"#, &["bad.wasm does not export a `map` function"]);
-    check_text(
-        r#"(module (func (export "map") (param i32)))"#,
-        &["`map` that is not a function with no parameters"],
-    );
+    check_text(r#"(module (func (export "map") (param i32)))"#, &["`map` that is not a function with no parameters"]);
     let no_memory = r#"(module (import "wasmill_v1" "fail" (func (param i32 i32))) (func (export "map")))"#;
     check_text(no_memory, &["does not export its `memory`"]);
     assert_mentions(
@@ -54,15 +50,11 @@ fn a_missing_export_is_named() {
 
 #[test]
 fn an_unknown_import_is_named() {
-    let importing = |import: &str| {
-        format!(r#"(module (import {import}) (memory (export "memory") 1) (func (export "map")))"#)
-    };
+    let importing =
+        |import: &str| format!(r#"(module (import {import}) (memory (export "memory") 1) (func (export "map")))"#);
     check_text(&importing(r#""env" "system" (func)"#), &["bad.wasm imports `system` from `env`"]);
     check_text(&importing(r#""wasmill_v9" "read" (func)"#), &["built for the ABI wasmill_v9"]);
-    check_text(
-        &importing(r#""wasmill_v1" "read" (func)"#),
-        &["bad.wasm", "incompatible import type", "read"],
-    );
+    check_text(&importing(r#""wasmill_v1" "read" (func)"#), &["bad.wasm", "incompatible import type", "read"]);
 }
 
 #[test]
@@ -92,10 +84,7 @@ fn a_malformed_batch_is_refused() {
 
 #[test]
 fn a_trap_at_start_up_is_the_tenants() {
-    check_text(
-        r#"(module (func $boom unreachable) (start $boom) (func (export "map")))"#,
-        &["trapped", "boom"],
-    );
+    check_text(r#"(module (func $boom unreachable) (start $boom) (func (export "map")))"#, &["trapped", "boom"]);
     let outside = r#"(module (memory 1) (data (i32.const 70000) "x") (func (export "map")))"#;
     check_text(outside, &["the map function trapped: out of bounds memory access"]);
 }

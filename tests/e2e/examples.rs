@@ -8,12 +8,7 @@ const CLICKS: u64 = 100_000;
 
 fn click(number: u64) -> (u64, u64, u64, u64) {
     let random = scatter(number);
-    (
-        random % 100 * (random / 100 % 30),
-        random % 86_400,
-        [200, 404, 500, 503][(random / 7 % 4) as usize],
-        number,
-    )
+    (random % 100 * (random / 100 % 30), random % 86_400, [200, 404, 500, 503][(random / 7 % 4) as usize], number)
 }
 
 fn click_line(number: u64) -> String {
@@ -23,9 +18,8 @@ fn click_line(number: u64) -> String {
 
 #[test]
 fn wordcount_counts_words() {
-    let site = Site::with_input(lines(CLICKS, |number| {
-        format!(" w{}\t{}  the", scatter(number) % 5000, "long".repeat(9))
-    }));
+    let site =
+        Site::with_input(lines(CLICKS, |number| format!(" w{}\t{}  the", scatter(number) % 5000, "long".repeat(9))));
     let (text, mut counts) = (site.read("in"), BTreeMap::new());
     text.split_whitespace().for_each(|word| *counts.entry(word).or_insert(0) += 1);
     let expected: String = counts.iter().map(|(word, count)| format!("{word}\t{count}\n")).collect();
@@ -42,10 +36,8 @@ fn sort_orders_all_parts() {
 #[test]
 fn filter_keeps_server_errors_in_order() {
     let site = Site::with_input(lines(CLICKS, click_line));
-    let expected: String = (0..CLICKS)
-        .filter(|&number| click(number).2 >= 500)
-        .map(|number| click_line(number) + "\n")
-        .collect();
+    let expected: String =
+        (0..CLICKS).filter(|&number| click(number).2 >= 500).map(|number| click_line(number) + "\n").collect();
     assert_eq!(site.run("@filter"), expected);
 }
 
@@ -58,10 +50,7 @@ fn sessions_start_after_gaps() {
         times.sort_unstable();
         expected += &format!("u{user}\t{}\t{}\n", times.chunk_by(|a, b| b - a <= 1800).count(), times.len());
     }
-    assert_eq!(
-        sorted_lines(&Site::with_input(lines(CLICKS, click_line)).run("@sessions")),
-        sorted_lines(&expected)
-    );
+    assert_eq!(sorted_lines(&Site::with_input(lines(CLICKS, click_line)).run("@sessions")), sorted_lines(&expected));
 }
 
 #[test]
@@ -69,8 +58,7 @@ fn join_adds_each_users_country() {
     let site = Site::with_input(lines(CLICKS, click_line));
     site.write("users", lines(1000, |user| format!("u{user}\tc{}", user % 9)));
     let known = (0..CLICKS).map(click).filter(|&(user, ..)| user < 1000);
-    let expected: String =
-        known.map(|(user, _, _, sent)| format!("u{user}\tc{}\t{sent}\n", user % 9)).collect();
+    let expected: String = known.map(|(user, _, _, sent)| format!("u{user}\tc{}\t{sent}\n", user % 9)).collect();
     assert_eq!(sorted_lines(&site.run("@join -i in -i users")), sorted_lines(&expected));
 }
 

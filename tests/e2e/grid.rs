@@ -36,6 +36,10 @@ struct Unreliable<F> {
     before_start: Mutex<F>,
 }
 
+pub fn machine(cores: u32) -> Machine {
+    Machine { program: PROGRAM.into(), cores, scratch: None, cache: Some(PathBuf::from(CACHE).join("modules")) }
+}
+
 /// One of the probe's jobs, from `in` to `out`.
 pub fn probe_job(site: &Site, name: &str) -> Job {
     Job {
@@ -54,23 +58,14 @@ pub fn run(
     (tuning, cores): (Tuning, u32),
     mut before_start: impl FnMut(&Task) -> Option<Mishap> + Send + 'static,
 ) -> Result<Summary, Error> {
-    let machine = Machine {
-        program: PROGRAM.into(),
-        cores,
-        scratch: None,
-        cache: Some(PathBuf::from(CACHE).join("modules")),
-    };
     let dispatcher = Dispatcher::start();
-    let grid = LocalGrid::start(machine, dispatcher.clone(), &site.path("out"), true)?;
+    let grid = LocalGrid::start(machine(cores), dispatcher.clone(), &site.path("out"), true)?;
     let root = site.path("");
     let before_start = Mutex::new(move |task: &Task| {
         let mishap = before_start(task)?;
         if let Work::Reduce(reduce) = &task.work {
-            let segment =
-                format!("{}.segment", reduce.segments[reduce.buckets.start as usize % reduce.segments.len()]);
-            fs::read_dir(&root)
-                .unwrap()
-                .for_each(|folder| harm(folder.unwrap().path().join(&segment), mishap));
+            let segment = format!("{}.segment", reduce.segments[reduce.buckets.start as usize % reduce.segments.len()]);
+            fs::read_dir(&root).unwrap().for_each(|folder| harm(folder.unwrap().path().join(&segment), mishap));
         }
         Some(mishap)
     });

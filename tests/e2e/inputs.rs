@@ -26,9 +26,7 @@ fn with_files(names: &[&str]) -> Site {
 #[test]
 fn lines_are_the_same_however_they_were_saved() {
     let utf16: Vec<_> = "\u{feff}a\r\né\r\n\r\nd".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for content in
-        ["a\né\n\nd\n".as_bytes(), "a\r\né\r\rd".as_bytes(), "\u{feff}a\né\n\nd".as_bytes(), &utf16]
-    {
+    for content in ["a\né\n\nd\n".as_bytes(), "a\r\né\r\rd".as_bytes(), "\u{feff}a\né\n\nd".as_bytes(), &utf16] {
         assert_eq!(Site::with_input(content).run(":pairs --reducers 0"), "a\né\n\nd\n");
     }
 }
@@ -67,10 +65,7 @@ fn hadoops_line_reader_files_give_hadoops_records() {
     let Ok(spanning) = fs::read(folder.join("recordSpanningMultipleSplits.txt")) else { return };
     let site = Site::with_input(spanning);
     let tuning = Tuning { split: Some(10), ..Tuning::default() };
-    assert_eq!(
-        grid::run(&site, &probe_job(&site, "length"), (tuning, 2), |_| None).unwrap().usage.input_records,
-        4
-    );
+    assert_eq!(grid::run(&site, &probe_job(&site, "length"), (tuning, 2), |_| None).unwrap().usage.input_records, 4);
     let marked = Site::with_input(fs::read(folder.join("testBOM.txt")).unwrap()).run(":pairs");
     assert!(matches!(marked.lines().collect::<Vec<_>>()[..], [first, second] if first == second));
 }
@@ -94,14 +89,8 @@ fn a_name_that_exists_is_not_a_glob() {
 
 #[test]
 fn globs_match_files_and_folders_once_each() {
-    let site = with_files(&[
-        "logs/a.log",
-        "logs/b.txt",
-        "logs/2030/c.log",
-        "logs/2030/01/d.log",
-        "logs/.e.log",
-        "top.log",
-    ]);
+    let site =
+        with_files(&["logs/a.log", "logs/b.txt", "logs/2030/c.log", "logs/2030/01/d.log", "logs/.e.log", "top.log"]);
     assert_eq!(files_read(&site, "-i *.log"), ["0 top.log"]);
     assert_eq!(files_read(&site, "-i logs/*.{log,txt}"), ["0 a.log", "0 b.txt"]);
     assert_eq!(files_read(&site, "-i logs/20*"), ["0 2030/01/d.log", "0 2030/c.log"]);
@@ -122,21 +111,30 @@ fn hidden_files_are_skipped_unless_named() {
     let site = with_files(&["in/_SUCCESS", "in/.hidden", "in/_logs/a", "in/data"]);
     assert_eq!(files_read(&site, "-i in"), ["0 data"]);
     assert_eq!(files_read(&site, "-i in/*"), ["0 data"]);
-    assert_eq!(
-        files_read(&site, "-i in/_SUCCESS -i in/.hidden -i in/_logs"),
-        ["0 _SUCCESS", "1 .hidden", "2 a"]
-    );
+    assert_eq!(files_read(&site, "-i in/_SUCCESS -i in/.hidden -i in/_logs"), ["0 _SUCCESS", "1 .hidden", "2 a"]);
     assert_eq!(site.summary(":origin")["hidden_files"], 3);
 }
 
 #[test]
-fn links_are_followed_but_not_round_a_loop() {
-    let site = with_files(&["in/a", "elsewhere/b"]);
-    symlink("../elsewhere", site.path("in/folder")).unwrap();
-    symlink("a", site.path("in/file")).unwrap();
-    assert_eq!(files_read(&site, "-i in"), ["0 a", "0 file", "0 folder/b"]);
-    symlink("../in", site.path("elsewhere/back")).unwrap();
-    assert_mentions(&site.fail(":origin -o other"), &["in/folder/back links to a folder that holds it"]);
+fn links_are_followed_unless_they_lead_to_what_is_read_anyway() {
+    let site = with_files(&["in/a", "in/.store/c", "elsewhere/b"]);
+    let links =
+        [("../elsewhere", "in/folder"), ("a", "in/latest"), (".store/c", "in/kept"), ("../in", "elsewhere/back")];
+    links.iter().for_each(|(target, link)| symlink(target, site.path(link)).unwrap());
+    assert_eq!(files_read(&site, "-i in"), ["0 a", "0 folder/b", "0 kept"]);
+    assert_eq!(files_read(&site, "-i in/{a,latest} -i in/latest"), ["0 a", "1 latest"]);
+    symlink("in", site.path("alias")).unwrap();
+    assert_eq!(files_read(&site, "-i alias"), files_read(&site, "-i in"));
+    // Each folder links twice to the next, which makes a billion paths to the last.
+    for depth in 0..30 {
+        site.write(format!("maze/{depth}/file"), "line");
+        ["x", "y"].iter().for_each(|name| {
+            symlink(format!("../{}", (depth + 1) % 30), site.path(format!("maze/{depth}/{name}"))).unwrap()
+        });
+    }
+    assert_eq!(files_read(&site, "-i maze/0").len(), 30);
+    symlink("nowhere", site.path("in/broken")).unwrap();
+    assert_mentions(&site.fail(":origin -o other"), &["in/broken: No such file"]);
 }
 
 #[test]
@@ -159,24 +157,14 @@ fn an_output_may_not_be_hold_or_lie_within_an_input() {
     let site = with_files(&["data/in/a", "linked/b"]);
     symlink("data/in", site.path("alias")).unwrap();
     symlink("../data/in/a", site.path("linked/c")).unwrap();
-    let cases =
-        ["data/in -o data/in", "data/in -o data", "data/in -o data/in/new/out", "data/in/a -o data/in/a"];
-    for case in cases.into_iter().chain([
-        "data/in -o alias/out",
-        "alias -o data",
-        "data/*/a -o data/in/",
-        "linked -o data",
-    ]) {
+    let cases = ["data/in -o data/in", "data/in -o data", "data/in -o data/in/new/out", "data/in/a -o data/in/a"];
+    for case in
+        cases.into_iter().chain(["data/in -o alias/out", "alias -o data", "data/*/a -o data/in/", "linked -o data"])
+    {
         assert_mentions(&site.fail(&format!("@sort --overwrite -i {case}")), &["overlaps"]);
-        assert_eq!(
-            (site.names("data/in"), site.read("data/in/a")),
-            (vec!["a".to_owned()], "line\n".to_owned())
-        );
+        assert_eq!((site.names("data/in"), site.read("data/in/a")), (vec!["a".to_owned()], "line\n".to_owned()));
     }
-    assert_mentions(
-        &site.fail("@sort --overwrite -i linked/b --file data/in/a -o data"),
-        &["overlaps data/in/a"],
-    );
+    assert_mentions(&site.fail("@sort --overwrite -i linked/b --file data/in/a -o data"), &["overlaps data/in/a"]);
 }
 
 #[test]
@@ -202,9 +190,7 @@ fn an_input_that_changes_fails_the_job() {
             match (task.splits().is_empty(), removed) {
                 (true, _) => {}
                 (false, true) => fs::remove_file(&path).unwrap(),
-                (false, false) => {
-                    fs::write(&path, fs::read_to_string(&path).unwrap().replace('1', "2")).unwrap()
-                }
+                (false, false) => fs::write(&path, fs::read_to_string(&path).unwrap().replace('1', "2")).unwrap(),
             }
             None
         });

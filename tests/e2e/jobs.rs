@@ -5,11 +5,9 @@ use crate::site::{Site, assert_mentions, lines, scatter, sorted_lines};
 #[test]
 fn no_tab_is_added_or_lost() {
     let site = Site::with_input("a,b\nc\t\n");
-    for job in [
-        ":pairs",
-        "--mapper @stream --reducer @stream --param MODE=cat",
-        "@stream --param MODE=cat --reducers 0",
-    ] {
+    for job in
+        [":pairs", "--mapper @stream --reducer @stream --param MODE=cat", "@stream --param MODE=cat --reducers 0"]
+    {
         assert_eq!(site.run(job), "a,b\nc\t\n", "{job}");
     }
 }
@@ -36,8 +34,7 @@ fn total_order_balances_its_parts_and_never_divides_a_key() {
     };
     let site = Site::with_input(lines(200_000, record));
     assert_eq!(Vec::from_iter(site.run("@sort --reducers 8").lines()), sorted_lines(&site.read("in")));
-    let mut sizes: Vec<_> =
-        site.parts().values().map(|part| part.split(|&byte| byte == b'\n').count() - 1).collect();
+    let mut sizes: Vec<_> = site.parts().values().map(|part| part.split(|&byte| byte == b'\n').count() - 1).collect();
     sizes.sort_unstable();
     assert!((100_000..110_000).contains(&sizes[7]) && sizes[6] < 35_000, "{sizes:?}");
 }
@@ -68,10 +65,7 @@ fn a_partitioner_chooses_the_parts() {
 fn the_map_is_told_where_each_line_is_from() {
     let site = Site::with_input("header\nrow\n");
     site.write("more/b", "other\n");
-    assert_eq!(
-        site.run(":origin -i more -i in"),
-        "0\tb\ttrue\tother\n1\tin\ttrue\theader\n1\tin\tfalse\trow\n"
-    );
+    assert_eq!(site.run(":origin -i more -i in"), "0\tb\ttrue\tother\n1\tin\ttrue\theader\n1\tin\tfalse\trow\n");
 }
 
 #[test]
@@ -79,10 +73,7 @@ fn named_outputs_are_folders_beside_the_parts() {
     let site = Site::with_input("a\n>rejects x\nb\nb\n>rejects y\n");
     assert_eq!(site.run(":named"), "a\n");
     assert_eq!(site.names("out"), ["_SUCCESS", "part-00000", "rejects", "repeated"]);
-    assert_eq!(
-        [site.read("out/rejects/part-m-00000"), site.read("out/repeated/part-00000")],
-        ["x\ny\n", "b\t2\n"]
-    );
+    assert_eq!([site.read("out/rejects/part-m-00000"), site.read("out/repeated/part-00000")], ["x\ny\n", "b\t2\n"]);
     for name in ["../up", "_SUCCESS", "part-00000", "a/b", ".."] {
         site.write("in", format!(">{name} x"));
         assert_mentions(&site.fail(":named -o other"), &["named an output", name]);
@@ -109,9 +100,8 @@ fn a_native_combiner_refuses_overflow_and_what_is_not_a_number() {
 
 #[test]
 fn a_combiner_that_changes_keys_still_leaves_one_group_for_each() {
-    let site = Site::with_input(lines(4000, |number| {
-        format!("{}{}\t1", ["K", "k"][number as usize % 2], number / 2 % 100)
-    }));
+    let site =
+        Site::with_input(lines(4000, |number| format!("{}{}\t1", ["K", "k"][number as usize % 2], number / 2 % 100)));
     let expected = lines(100, |key| format!("k{key}\t40"));
     assert_eq!(sorted_lines(&site.run(":renaming-sum --reducers 7")), sorted_lines(&expected));
 }
@@ -158,9 +148,7 @@ fn a_trial_run_reads_the_same_share_each_time() {
 
 #[test]
 fn time_and_randomness_come_from_the_job() {
-    let draw = |content: &str, flags: &str| {
-        Site::with_input(content).run(&format!(":world --time 2030-01-01 {flags}"))
-    };
+    let draw = |content: &str, flags: &str| Site::with_input(content).run(&format!(":world --time 2030-01-01 {flags}"));
     let first = draw("a", "");
     assert!(first.starts_with("1893456000\t") && first.ends_with("\t7ff8000000000000\n"), "{first}");
     assert_eq!(draw("a", "--seed 0"), first);
@@ -178,22 +166,25 @@ fn time_and_randomness_come_from_the_job() {
 fn the_summary_tells_what_was_done() {
     let site = Site::with_input("a\t1\nb\t2\na\t3\n");
     let text = String::from_utf8(site.succeed(":list").stdout).unwrap();
-    let rows = [
-        "Wrote 1 part to out",
-        "input    3 records, 12 B, from 1 file",
-        "output   2 records, 10 B",
-        "fuel",
-        "memory",
-    ];
+    let rows =
+        ["Wrote 1 part to out", "input    3 records, 12 B, from 1 file", "output   2 records, 10 B", "fuel", "memory"];
     assert_mentions(&text, &rows);
     assert_mentions(&text, &["counters groups: 2", "lines: 3"]);
     let summary = site.summary(":list");
     assert_eq!(summary["counters"], serde_json::json!({ "groups": 2, "lines": 3 }));
-    assert!(
-        ["fuel", "peak_guest_memory", "peak_process_memory"]
-            .iter()
-            .all(|name| summary[name].as_u64() > Some(0))
-    );
+    assert!(["fuel", "peak_guest_memory", "peak_process_memory"].iter().all(|name| summary[name].as_u64() > Some(0)));
+}
+
+#[test]
+fn counters_do_not_overflow() {
+    let text = String::from_utf8(Site::with_input("large counts").succeed(":obey").stdout).unwrap();
+    assert_mentions(&text, &[&format!("large: {}", 3 * i128::from(i64::MAX))]);
+}
+
+#[test]
+fn any_order_brings_a_shuffle_to_a_map_only_module() {
+    let site = Site::with_input("b\t1\t/\t500\na\t1\t/\t500\nb\t1\t/\t500\n");
+    assert_eq!(Vec::from_iter(site.run("@filter --order none").lines()).chunk_by(|a, b| a == b).count(), 2);
 }
 
 #[test]
@@ -201,10 +192,13 @@ fn a_job_can_be_a_file_that_flags_amend() {
     let site = Site::new();
     site.write("jobs/in", "b\t1\na\t2\nb\t5\n");
     std::fs::copy(crate::site::guest("probe"), site.path("jobs/probe.wasm")).unwrap();
-    let file = "module = 'probe.wasm'\ninput = ['in']\noutput = '../out'\ncombiner = 'max'\nparam = { job = 'pairs' }\n";
+    let file =
+        "module = 'probe.wasm'\ninput = ['in']\noutput = '../out'\ncombiner = 'max'\nparam = { job = 'pairs' }\n";
     site.write("jobs/job.toml", file);
     assert_eq!(site.run("jobs/job.toml"), "a\t2\nb\t5\n");
     assert_eq!(site.run("jobs/job.toml --combiner sum --param other=1"), "a\t2\nb\t6\n");
+    site.write("kept/job.toml", file.replace("'probe", "'../jobs/probe").replace("'in", "'../jobs/in"));
+    assert_mentions(&site.fail("kept/job.toml -o kept --overwrite"), &["overlaps kept/job.toml"]);
     site.write("jobs/job.toml", "module = 'probe.wasm'\nreduces = 2\n");
     assert_mentions(&site.fail("jobs/job.toml"), &["jobs/job.toml", "line 2", "unknown field `reduces`"]);
 }
@@ -212,14 +206,9 @@ fn a_job_can_be_a_file_that_flags_amend() {
 #[test]
 fn bad_usage_has_its_own_status() {
     let site = Site::with_input("a");
-    for words in [
-        "",
-        "@sort --sample 1",
-        "@sort --order up",
-        "@sort --memory lots",
-        "@sort --param x",
-        "@sort --cores 0",
-    ] {
+    for words in
+        ["", "@sort --sample 1", "@sort --order up", "@sort --memory lots", "@sort --param x", "@sort --cores 0"]
+    {
         assert_eq!(site.command(words).output().unwrap().status.code(), Some(2), "{words}");
     }
     assert_mentions(&site.fail("@sort --reducers 0 --combiner sum"), &["--combiner needs a shuffle"]);

@@ -25,9 +25,8 @@ fn a_loop_runs_out_of_fuel() {
         "(drop (memory.grow (i32.const 1)))",
         "(drop (table.grow (ref.null func) (i32.const 0)))",
     ] {
-        let module = format!(
-            r#"(module (memory 1 1) (table 1 funcref) (func (export "_start") (loop {body} (br 0))))"#
-        );
+        let module =
+            format!(r#"(module (memory 1 1) (table 1 funcref) (func (export "_start") (loop {body} (br 0))))"#);
         check_ends(&module, body, &["--fuel"]);
     }
 }
@@ -41,6 +40,11 @@ fn sleep_takes_no_real_time_but_burns_fuel() {
 fn calls_to_the_host_burn_fuel() {
     check_ends("@stream --param MODE=obey", "stat", &["--fuel"]);
     check_ends("@stream --param MODE=obey", "open", &["more than 250 files open"]);
+    let long_path = r#"(module
+        (import "wasi_snapshot_preview1" "path_unlink_file" (func $unlink (param i32 i32 i32) (result i32)))
+        (memory (export "memory") 2000)
+        (func (export "_start") (loop (drop (call $unlink (i32.const 3) (i32.const 0) (i32.const 100000000))) (br 0))))"#;
+    check_ends(long_path, "", &["--fuel"]);
     check_ends(":obey", "log", &["--fuel", "raise --max-log"]);
 }
 
@@ -59,11 +63,14 @@ fn allocation_meets_the_quota() {
 
 #[test]
 fn writing_meets_a_cap() {
-    check_ends(":obey --reducers 0", "write", &["in, line 3", "raise --"]);
-    check_ends(":obey", "write", &["in, line 3", "raise --"]);
-    check_ends(":obey --combiner count", "write", &["raise --"]);
-    check_ends("@stream --param MODE=obey", "write", &["raise --"]);
-    check_ends("@stream --param MODE=obey", "unending line", &["error: in, lines"]);
+    check_ends(":obey --reducers 0", "write big", &["in, line 3", "raise --max-output"]);
+    check_ends(":obey", "write big", &["in, line 3", "raise --max-scratch"]);
+    check_ends("@stream --param MODE=obey", "write big", &["raise --max-scratch"]);
+    check_ends("@stream --param MODE=obey", "unending line", &["longer than the limit of 128 MiB"]);
+    // Small records cost more fuel than disk.
+    check_ends(":obey", "write", &["in, line 3", "raise --fuel"]);
+    check_ends(":obey --combiner count", "write", &["raise --fuel"]);
+    check_ends("@stream --param MODE=obey", "write", &["raise --fuel"]);
     check_ends(":obey", "counters", &["more than 1000 counters; raise --max-counters"]);
     check_ends(":obey", "outputs", &["more than 256 named outputs"]);
 }
@@ -82,6 +89,16 @@ fn each_limit_has_a_flag_that_its_error_names() {
         assert_eq!(site.run(&format!(":list {flag} {high}")), "a\t1\nb\t2\n");
     }
     assert_mentions(&site.fail(":list --memory 1000TB -o other"), &["no node has more", "lower --memory"]);
+}
+
+#[test]
+fn the_default_fuel_covers_a_slow_start_for_each_file() {
+    let site = Site::new();
+    (0..20).for_each(|number| site.write(format!("in/{number}"), "line"));
+    let slow = r#"(module (func (export "_start") (local i32)
+        (loop (br_if 0 (i32.ne (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 30000000))))))"#;
+    site.write("slow.wasm", wat::parse_str(slow).unwrap());
+    assert!(site.summary("slow.wasm")["fuel"].as_u64() > Some(4_000_000_000));
 }
 
 #[test]

@@ -8,7 +8,12 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
+use wasmill::local::{LocalGrid, Machine};
+use wasmill_driver::{Capacity, Dispatcher, Observer, Tuning};
+use wasmill_job::NodeId;
+use wasmill_node::{Config, Link, Node};
 
+use crate::grid::{Silent, machine, probe_job};
 use crate::site::{PROGRAM, Site, assert_mentions, guest, lines};
 
 /// A job that spins until it is dropped.
@@ -54,9 +59,8 @@ fn start(site: &Site, flags: &str) -> (Running, Pid) {
     let processes = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-    let children: Vec<_> = processes
-        .filter(|&process| about(process, "status").contains(&format!("PPid:\t{}\n", job.0.id())))
-        .collect();
+    let children: Vec<_> =
+        processes.filter(|&process| about(process, "status").contains(&format!("PPid:\t{}\n", job.0.id()))).collect();
     assert_eq!(children.len(), 1);
     (job, children[0])
 }
@@ -91,10 +95,70 @@ fn an_executor_is_confined_and_bounded() {
     let site = Site::with_input("loop\n");
     let (_job, executor) = start(&site, "--fuel 1000T");
     assert_mentions(&about(executor, "status"), &["NoNewPrivs:\t1", "Seccomp:\t2"]);
-    assert_eq!(about(executor, "environ"), "");
     let limits = about(executor, "limits");
     let data = limits.lines().find_map(|line| line.strip_prefix("Max data size")).unwrap();
     assert!(data.split_whitespace().next().unwrap().parse::<u64>().unwrap() < 4 << 30);
+}
+
+#[test]
+fn an_executor_gets_no_environment() {
+    // A real one will not show its own to any other process.
+    let site = Site::with_input("a");
+    site.write("tell", "#!/bin/sh\necho \"variables: $(/usr/bin/wc -c </proc/$$/environ)\" >&2\n/usr/bin/head -c 1\n");
+    fs::set_permissions(site.path("tell"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let machine = Machine { program: site.path("tell"), ..machine(1) };
+    let dispatcher = Dispatcher::start();
+    let grid = LocalGrid::start(machine, dispatcher.clone(), &site.path("out"), false).unwrap();
+    dispatcher.add_node(grid.node.capacity(), grid.node.link());
+    let failed = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut Silent);
+    assert_mentions(&failed.unwrap_err().to_string(), &["its executor died", "variables: 0"]);
+}
+
+#[test]
+fn a_stop_after_the_last_task_still_keeps_the_old_output() {
+    struct StopAtEnd(Dispatcher, u64);
+    impl Observer for StopAtEnd {
+        fn stage_started(&mut self, stage: &'static str, total: u64) {
+            self.1 = if stage == "reduce" { total } else { u64::MAX };
+        }
+
+        fn advanced(&mut self, done: u64) {
+            if done == self.1 {
+                self.0.stop();
+            }
+        }
+    }
+    let site = Site::with_input("new");
+    site.write("out/part-00000", "old");
+    let dispatcher = Dispatcher::start();
+    let grid = LocalGrid::start(machine(1), dispatcher.clone(), &site.path("out"), true).unwrap();
+    dispatcher.add_node(grid.node.capacity(), grid.node.link());
+    let stopped = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut StopAtEnd(dispatcher, 0));
+    assert!(matches!(stopped, Err(wasmill_driver::Error::Stopped)));
+    assert_eq!(site.text(), "old");
+}
+
+#[test]
+fn a_lost_nodes_work_is_done_again_by_another() {
+    struct Swap(Dispatcher, Option<(NodeId, Capacity, Link)>);
+    impl Observer for Swap {
+        fn stage_started(&mut self, stage: &'static str, _: u64) {
+            if let Some((lost, capacity, other)) = self.1.take_if(|_| stage == "reduce") {
+                self.0.remove_node(lost);
+                self.0.add_node(capacity, other);
+            }
+        }
+    }
+    let site = Site::with_input("b\na\n");
+    let dispatcher = Dispatcher::start();
+    let grid = LocalGrid::start(machine(1), dispatcher.clone(), &site.path("out"), false).unwrap();
+    let Machine { program, cores, cache, .. } = machine(1);
+    let config = Config { program, cores, scratch: site.path(""), cache, store: grid.store.clone() };
+    let other = Node::start(config, dispatcher.reporter()).unwrap();
+    let first = dispatcher.add_node(grid.node.capacity(), grid.node.link());
+    let mut swap = Swap(dispatcher, Some((first, other.capacity(), other.link())));
+    let summary = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut swap).unwrap();
+    assert_eq!((site.text().as_str(), summary.counters.0["lines"], swap.1.is_none()), ("a\nb\n", 2, true));
 }
 
 #[test]
@@ -112,10 +176,7 @@ fn a_terminal_gets_a_progress_bar_and_a_pipe_does_not() {
     assert_eq!(site.succeed("@wordcount").stderr, b"");
     let line = format!("'{PROGRAM}' run '{}' -i in -o shown --cache cache", guest("wordcount").display());
     let mut terminal = std::process::Command::new("script");
-    terminal
-        .args(["--quiet", "--command", &line, "/dev/null"])
-        .current_dir(site.path(""))
-        .env("TERM", "xterm");
+    terminal.args(["--quiet", "--command", &line, "/dev/null"]).current_dir(site.path("")).env("TERM", "xterm");
     let shown = terminal.env_remove("NO_COLOR").stdin(Stdio::null()).output().unwrap().stdout;
     assert_mentions(&String::from_utf8_lossy(&shown), &["map ", "0%", "Wrote 1 part"]);
 }

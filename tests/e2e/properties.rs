@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wasmill_driver::Tuning;
-use wasmill_job::{Buffers, CombinerChoice, Job, Native, Order};
+use wasmill_job::{Buffers, CombinerChoice, Job, Native, Order, Work};
 
 use crate::grid::{self, Mishap, probe_job};
 use crate::site::{Site, lines, scatter, sorted_lines};
@@ -24,12 +24,10 @@ fn config(cases: u32) -> ProptestConfig {
 
 fn tuning() -> impl Strategy<Value = Tuning> {
     let size = |small: usize| prop_oneof![1..small, small..40 * small];
-    (60u64..3000, size(60), size(300), size(300), size(500)).prop_map(
-        |(split, batch, combine, spill, sort)| Tuning {
-            split: Some(split),
-            buffers: Buffers { batch, combine, spill, sort },
-        },
-    )
+    (60u64..3000, size(60), size(300), size(300), size(500)).prop_map(|(split, batch, combine, spill, sort)| Tuning {
+        split: Some(split),
+        buffers: Buffers { batch, combine, spill, sort },
+    })
 }
 
 /// Keys that repeat, that are each other's beginnings, and that agree for long.
@@ -72,10 +70,12 @@ fn key_of(line: &str) -> &str {
     line.split('\t').next().unwrap()
 }
 
-fn mishaps() -> impl Strategy<Value = Vec<Option<Mishap>>> {
+/// Which attempts of the maps, and then of the reduces, meet what. Too few for any task to give up.
+fn mishaps() -> impl Strategy<Value = [(usize, Mishap); 3]> {
     use Mishap::*;
-    let mishap = prop::sample::select(&[Refusal, Kill, LostSegment, CutSegment, DamagedSegment][..]);
-    prop::collection::vec(prop::option::weighted(0.3, mishap), 1..30)
+    let any = || prop::sample::select(&[Refusal, Kill, LostSegment, CutSegment, DamagedSegment][..]);
+    ((0usize..2, prop::sample::select(&[Refusal, Kill][..])), (0usize..2, any()), (2usize..3, any()))
+        .prop_map(Into::into)
 }
 
 proptest! {
@@ -135,22 +135,27 @@ proptest! {
         mishaps in mishaps(),
     ) {
         let input = lines(500, |number| format!("k{}\t{number}", scatter(number + seed) % 7));
-        let outcome = |cores, mishaps: Vec<Option<Mishap>>| {
+        let outcome = |cores, mishaps: Option<[(usize, Mishap); 3]>| {
             // A folder of its own: neither the input's place nor its time may matter.
             let site = Site::with_input(&input);
             let job = Job { seed: Some(seed), reducers: Some(3), ..probe_job(&site, name) };
-            // Fewer than a task has attempts, whichever tasks they strike.
-            let (mut mishaps, mut left) = (mishaps.into_iter().cycle(), [1, 2]);
+            let ((struck, strikes), mut started) = (std::sync::mpsc::channel(), [0, 0]);
             let summary = grid::run(&site, &job, (tuning, cores), move |task| {
-                let left = &mut left[usize::from(task.splits().is_empty() && !matches!(task.work, wasmill_job::Work::Inspect(_)))];
-                mishaps.next().flatten().filter(|_| *left > 0).inspect(|_| *left -= 1)
+                let (started, planned) = match task.work {
+                    Work::Map { .. } => (&mut started[0], &mishaps?[..1]),
+                    Work::Reduce(_) => (&mut started[1], &mishaps?[1..]),
+                    _ => return None,
+                };
+                *started += 1;
+                planned.iter().find(|(attempt, _)| attempt + 1 == *started).map(|(_, mishap)| *mishap).inspect(|_| struck.send(()).unwrap())
             });
             let summary = summary.unwrap();
+            assert_eq!(strikes.try_iter().count(), mishaps.iter().flatten().count());
             (site.parts(), summary.counters, summary.usage.fuel, summary.usage.shuffle_bytes)
         };
-        let calm = outcome(1, vec![None]);
-        prop_assert_eq!(&outcome(cores, vec![None]), &calm);
-        prop_assert_eq!(&outcome(cores, mishaps), &calm);
+        let calm = outcome(1, None);
+        prop_assert_eq!(&outcome(cores, None), &calm);
+        prop_assert_eq!(&outcome(cores, Some(mishaps)), &calm);
     }
 }
 
@@ -161,21 +166,15 @@ fn a_map_that_runs_again_after_a_reducer_has_read_it_gives_every_id_once_and_cou
         let job = Job { reducers: Some(4), ..probe_job(&site, "random-keys") };
         let (started, starts) = std::sync::mpsc::channel();
         let mut reduces = 0;
-        let summary =
-            grid::run(&site, &job, (Tuning { split: Some(100), ..Tuning::default() }, 1), move |task| {
-                started.send(!task.splits().is_empty()).unwrap();
-                reduces += u32::from(matches!(task.work, wasmill_job::Work::Reduce(_)));
-                (reduces == 2 && task.splits().is_empty()).then_some(mishap)
-            });
+        let summary = grid::run(&site, &job, (Tuning { split: Some(100), ..Tuning::default() }, 1), move |task| {
+            started.send(!task.splits().is_empty()).unwrap();
+            reduces += u32::from(matches!(task.work, Work::Reduce(_)));
+            (reduces == 2 && task.splits().is_empty()).then_some(mishap)
+        });
         let summary = summary.unwrap();
-        assert_eq!(
-            starts.try_iter().filter(|&is_map| is_map).count(),
-            summary.stages[1].tasks + 1,
-            "{mishap:?}"
-        );
+        assert_eq!(starts.try_iter().filter(|&is_map| is_map).count(), summary.stages[1].tasks + 1, "{mishap:?}");
         assert_eq!(summary.counters.0["lines"], 100);
-        let ids: String =
-            site.text().lines().map(|line| line.rsplit('\t').next().unwrap().to_owned() + "\n").collect();
+        let ids: String = site.text().lines().map(|line| line.rsplit('\t').next().unwrap().to_owned() + "\n").collect();
         assert_eq!(sorted_lines(&ids), sorted_lines(&site.read("in")));
     }
 }

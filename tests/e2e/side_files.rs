@@ -45,8 +45,7 @@ fn each_phase_sees_its_own_side_files() {
     let both = site.succeed(":lookup --file names.txt#table --file suffix --param table=table");
     assert_eq!(site.text(), "missed 1\t!\none\t!\ntwo\t!\n");
     assert_eq!(both.stderr, b"the map sees the reduce's file: true\n");
-    let apart =
-        site.succeed(":lookup --file map:names.txt --file reduce:suffix --param table=names.txt --overwrite");
+    let apart = site.succeed(":lookup --file map:names.txt --file reduce:suffix --param table=names.txt --overwrite");
     assert_eq!(apart.stderr, b"the map sees the reduce's file: false\n");
     let message = site.fail(":lookup --file names.txt --file map:suffix --param table=names.txt -o other");
     assert_mentions(&message, &["the reduce function failed", "no side file \"suffix\""]);
@@ -62,8 +61,7 @@ fn archives_become_folders() {
         ("data.tar.gz", gzip(&table_as_tar())),
     ] {
         site.write(name, archive);
-        let output =
-            site.run(&format!(":lookup --archive map:{name} --file suffix --param table=data/deep/names"));
+        let output = site.run(&format!(":lookup --archive map:{name} --file suffix --param table=data/deep/names"));
         assert_eq!(output, "missed 1\t!\none\t!\ntwo\t!\n", "{name}");
     }
 }

@@ -48,11 +48,7 @@ impl Site {
     /// `␣` a space. The input is `in` and the output `out`, unless the words give others.
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(PROGRAM);
-        command
-            .arg("run")
-            .current_dir(self.path(""))
-            .env("WASMILL_CACHE", CACHE)
-            .env_remove("WASMILL_SCRATCH");
+        command.arg("run").current_dir(self.path("")).env("WASMILL_CACHE", CACHE).env_remove("WASMILL_SCRATCH");
         for word in words.split_whitespace() {
             match (word.strip_prefix('@'), word.strip_prefix(':')) {
                 (Some(name), _) => command.arg(guest(name)),

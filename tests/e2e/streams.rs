@@ -40,10 +40,7 @@ fn standard_error_holds_counters_and_log() {
     let site = Site::with_input("a");
     let output = site.succeed("@stream --param MODE=words -i in -i in --json");
     assert_eq!(output.stderr, b"mapped\nmapped\n");
-    assert_eq!(
-        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["counters"]["stream.files"],
-        2
-    );
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["counters"]["stream.files"], 2);
 }
 
 #[test]
@@ -55,11 +52,7 @@ fn a_program_may_stop_reading_early() {
 
 #[test]
 fn a_trap_names_a_range_of_lines_and_the_function() {
-    let site =
-        Site::with_input(lines(
-            400_000,
-            |number| if number == 333_332 { "trap".into() } else { "fine".into() },
-        ));
+    let site = Site::with_input(lines(400_000, |number| if number == 333_332 { "trap".into() } else { "fine".into() }));
     let message = site.fail("@stream --param MODE=obey");
     assert_mentions(&message, &["in, lines ", "the map function trapped", "reject at ", "stream.c:"]);
     let numbers: Vec<u64> = message.split([' ', ':']).filter_map(|word| word.parse().ok()).collect();
@@ -80,8 +73,5 @@ fn a_guest_sees_nothing_of_the_host() {
         WASMILL_INPUT=0\nWASMILL_PATH=in\nMODE=look\n\
         ./A size=4 inode=2 time=0\n./b size=4 inode=3 time=0\n./side size=4 inode=4 time=0\n\
         outside: -1 -1\nwriting: -1 -1 -1\nside: t\nclock: 86400 3600\n";
-    assert_eq!(
-        site.run("@stream --param MODE=look --file side --file b --file A --time 86400 --reducers 0"),
-        expected
-    );
+    assert_eq!(site.run("@stream --param MODE=look --file side --file b --file A --time 86400 --reducers 0"), expected);
 }

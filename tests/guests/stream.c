@@ -55,7 +55,10 @@ static void obey(void) {
     if (!strcmp(line, "quit\n")) exit(0);
     while (!strcmp(line, "sleep\n")) sleep(1000000);
     while (!strcmp(line, "write\n")) puts("the same line, over and over");
-    while (!strcmp(line, "unending line\n")) fputs("no newline in sight", stdout);
+    static char big[1 << 16];
+    if (!big[0]) memset(big, 'x', sizeof big);
+    while (!strcmp(line, "write big\n")) fwrite(big, 1, sizeof big, stdout), putchar('\n');
+    while (!strcmp(line, "unending line\n")) fwrite(big, 1, sizeof big, stdout);
     while (!strcmp(line, "open\n")) open("side", O_RDONLY);
     for (struct stat about; !strcmp(line, "stat\n");) stat("side", &about);
     fputs(line, stdout);

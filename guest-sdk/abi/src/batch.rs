@@ -131,7 +131,7 @@ impl<'a> Batch<'a> {
         entries.copy_from_slice(self.entries.as_flattened());
         path[..origin.path.len()].copy_from_slice(origin.path);
         Header {
-            cursor: 0,
+            cursor: Header::EARLIER,
             count: self.entries.len() as u32,
             entries_at: self.entries_at() as u32,
             path_len: origin.path.len() as u32,
@@ -273,10 +273,14 @@ impl Span {
 }
 
 impl Header {
+    /// The cursor that `read` leaves: the guest is still at the last record before this batch.
+    pub const EARLIER: u32 = u32::MAX;
+    /// The cursor of a guest that is done with its records.
+    pub const DONE: u32 = u32::MAX - 1;
+
     /// The header as it lies in a guest's memory.
     pub fn encode(self) -> [[u8; 4]; 6] {
-        [self.cursor, self.count, self.entries_at, self.path_len, self.input, self.starts_file]
-            .map(u32::to_le_bytes)
+        [self.cursor, self.count, self.entries_at, self.path_len, self.input, self.starts_file].map(u32::to_le_bytes)
     }
 }
 

@@ -106,14 +106,10 @@ impl Fold {
     #[inline(always)]
     pub fn apply(self, so_far: Number, next: Number) -> Result<Number, Overflow> {
         match (self, so_far, next) {
-            (Fold::Sum, Number::Int(a), Number::Int(b)) if let Some(sum) = a.checked_add(b) => {
-                Ok(Number::Int(sum))
-            }
+            (Fold::Sum, Number::Int(a), Number::Int(b)) if let Some(sum) = a.checked_add(b) => Ok(Number::Int(sum)),
             (Fold::Min, Number::Int(a), Number::Int(b)) => Ok(Number::Int(a.min(b))),
             (Fold::Max, Number::Int(a), Number::Int(b)) => Ok(Number::Int(a.max(b))),
-            (Fold::Sum, Number::Float(a), Number::Float(b)) if (a + b).is_finite() => {
-                Ok(Number::Float(a + b))
-            }
+            (Fold::Sum, Number::Float(a), Number::Float(b)) if (a + b).is_finite() => Ok(Number::Float(a + b)),
             _ => self.apply_widely(so_far, next),
         }
     }
@@ -166,9 +162,6 @@ mod tests {
     #[test]
     fn text_is_read_as_a_number() {
         let read = |text: &str| Number::read(Field::bytes(text.as_bytes()));
-        assert_eq!(
-            [read(" -12"), read("1e3"), read("x"), read("")],
-            [Some(Int(-12)), Some(Float(1e3)), None, None]
-        );
+        assert_eq!([read(" -12"), read("1e3"), read("x"), read("")], [Some(Int(-12)), Some(Float(1e3)), None, None]);
     }
 }

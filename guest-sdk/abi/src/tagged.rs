@@ -89,6 +89,12 @@ impl<'a> Writer<'a> {
         self.byte(NULL);
     }
 
+    /// Whether what was written from offset `start` is just a null.
+    #[inline(always)]
+    pub fn is_null_from(&self, start: usize) -> bool {
+        self.buffer.get(start..self.at) == Some(&[NULL])
+    }
+
     /// Writes [`Token::Bool`].
     #[inline(always)]
     pub fn bool(&mut self, value: bool) {

@@ -91,12 +91,7 @@ fn push_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -
     Ok(())
 }
 
-fn push_rarer_item(
-    token: Token,
-    reader: &mut Reader,
-    depth: u32,
-    out: &mut Vec<u8>,
-) -> Result<(), Malformed> {
+fn push_rarer_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -> Result<(), Malformed> {
     match token {
         _ if depth > MAX_DEPTH => return Err(Malformed("a tagged field is nested more than 128 deep")),
         Token::Null | Token::Unsigned(_) | Token::Bytes(_) => {}

@@ -48,9 +48,7 @@ impl<'a, K: Decode<'a>, V: Decode<'a>> FromValue<'a> for SortedBy<K, V> {
     #[inline(always)]
     fn from_value(field: Field<'a>) -> Result<Self> {
         if field.kind != Kind::Sorted {
-            return Err(
-                "expected a sorted value, and found one that was emitted with no secondary key".into()
-            );
+            return Err("expected a sorted value, and found one that was emitted with no secondary key".into());
         }
         let (secondary, value) = field.split_sorted()?;
         Ok(SortedBy(K::from_value(secondary)?, V::from_value(value)?))
@@ -126,9 +124,7 @@ impl<'a> Decode<'a> for &'a [u8] {
     fn decode(first: Token<'a>, _: &mut Reader<'a>) -> Result<Self> {
         match first {
             Token::Bytes(bytes) => Ok(bytes),
-            Token::Escaped(_) => {
-                Err("part of a key holds a zero byte; read it as a String or a Vec<u8>".into())
-            }
+            Token::Escaped(_) => Err("part of a key holds a zero byte; read it as a String or a Vec<u8>".into()),
             _ => Err(mismatch("text", first)),
         }
     }
@@ -186,9 +182,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for Vec<T> {
 impl<'a, T: Decode<'a>, const N: usize> Decode<'a> for [T; N] {
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self> {
         let items = Vec::decode(first, rest)?;
-        items
-            .try_into()
-            .map_err(|items: Vec<T>| format!("expected {N} items, and found {}", items.len()).into())
+        items.try_into().map_err(|items: Vec<T>| format!("expected {N} items, and found {}", items.len()).into())
     }
 }
 

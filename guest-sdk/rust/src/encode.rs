@@ -211,10 +211,21 @@ impl<T: Encode> Encode for Option<T> {
     #[inline]
     fn encode(&self, out: &mut Writer) {
         match self {
-            Some(value) => value.encode(out),
+            Some(value) => some(out, |out| value.encode(out)),
             None => out.null(),
         }
     }
+}
+
+/// `Some` is written as its content, so that had better not look like `None`.
+#[inline(always)]
+pub(crate) fn some<T>(out: &mut Writer, write: impl FnOnce(&mut Writer) -> T) -> T {
+    let start = out.at();
+    let written = write(out);
+    if out.is_null_from(start) {
+        crate::host::fail("`Some(None)` and `Some(())` cannot be told from `None`; emit an enum of your own");
+    }
+    written
 }
 
 macro_rules! encode_as_target {

@@ -53,20 +53,13 @@ pub struct Extent {
 
 impl Exchange {
     pub fn new() -> Self {
-        let pending = Pending {
-            entries: [[0; Entry::SIZE]; MAX_ENTRIES],
-            count: 0,
-            arena_used: 0,
-            output: String::new(),
-        };
+        let pending =
+            Pending { entries: [[0; Entry::SIZE]; MAX_ENTRIES], count: 0, arena_used: 0, output: String::new() };
         Exchange { buffer: Cell::new(allocate(0)), header: Cell::default(), pending: RefCell::new(pending) }
     }
 
     pub fn split(&mut self) -> (Incoming<'_>, Outgoing<'_>) {
-        (
-            Incoming { exchange: self, bytes: NonNull::from(&[][..]), entries: NonNull::from(&[][..]) },
-            Outgoing(self),
-        )
+        (Incoming { exchange: self, bytes: NonNull::from(&[][..]), entries: NonNull::from(&[][..]) }, Outgoing(self))
     }
 
     /// Flushes, and reads the next batch over the last.
@@ -81,11 +74,7 @@ impl Exchange {
             let buffer = self.buffer.get();
             // SAFETY: the buffer is at least as long as the arena, and the caller promises the rest.
             let input = unsafe {
-                NonNull::slice_from_raw_parts(
-                    buffer.cast::<u8>().add(ARENA_BYTES),
-                    buffer.len() - ARENA_BYTES,
-                )
-                .as_mut()
+                NonNull::slice_from_raw_parts(buffer.cast::<u8>().add(ARENA_BYTES), buffer.len() - ARENA_BYTES).as_mut()
             };
             match host::read(input, &self.header) {
                 0 => return None,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use wasmill_abi::tagged::Writer;
-use wasmill_abi::{Batch, Entry, Field, Kind, Origin};
+use wasmill_abi::{Batch, Entry, Field, Header, Kind, Origin};
 
 use crate::exchange::Incoming;
 use crate::{Decode, Encode, FromValue, Result, Shape, Text, host};
@@ -113,9 +113,7 @@ impl Values<'_> {
     pub fn next<'v, T: FromValue<'v>>(&'v mut self) -> Option<T> {
         let value = self.step()?.value;
         let value = Batch { bytes: self.incoming.bytes(), entries: &[] }.field(value);
-        Some(
-            T::from_value(value).unwrap_or_else(|error| host::fail(&format!("cannot read a value: {error}"))),
-        )
+        Some(T::from_value(value).unwrap_or_else(|error| host::fail(&format!("cannot read a value: {error}"))))
     }
 
     /// The remaining values, as a type that borrows nothing.
@@ -163,13 +161,9 @@ pub(crate) fn each_line(incoming: Incoming, mut visit: impl FnMut(Line) -> Resul
 
 /// Calls `visit` on every record's key, with its batch's origin and its index there.
 #[inline(always)]
-pub(crate) fn each_record(
-    mut incoming: Incoming,
-    mut visit: impl FnMut(Key, &Origin, usize) -> Result,
-) -> Result {
+pub(crate) fn each_record(mut incoming: Incoming, mut visit: impl FnMut(Key, &Origin, usize) -> Result) -> Result {
     while incoming.advance() {
-        let (batch, origin) =
-            (Batch { bytes: incoming.bytes(), entries: incoming.entries() }, incoming.origin());
+        let (batch, origin) = (Batch { bytes: incoming.bytes(), entries: incoming.entries() }, incoming.origin());
         for (index, Entry { key, .. }) in batch.iter().enumerate() {
             incoming.point_at(index);
             let text = Text { onward: &batch.bytes[key.at as usize..], len: key.size() };
@@ -193,5 +187,6 @@ pub(crate) fn each_group(incoming: Incoming, mut visit: impl FnMut(Key, &mut Val
         visit(Key { text: Text { onward: &key, len: span.size() }, kind: span.kind() }, &mut values)?;
         while values.step().is_some() {}
     }
+    values.incoming.point_at(Header::DONE as usize);
     Ok(())
 }

@@ -136,8 +136,7 @@ impl Job {
     /// Chooses each key's part: `partition` is given the number of parts, and returns a smaller one.
     pub fn partition(self, partition: impl Fn(Key, u32) -> Result<u32> + 'static) -> Job {
         let body: Body = Box::new(move |incoming, out| {
-            let parts =
-                task::param(PARTS_VARIABLE)?.ok_or("the host did not say how many parts there are")?;
+            let parts = task::param(PARTS_VARIABLE)?.ok_or("the host did not say how many parts there are")?;
             input::each_record(incoming, |key, _, _| partition(key, parts).map(|part| out.emit(part, ())))
         });
         Job { partition: Some(body), ..self }

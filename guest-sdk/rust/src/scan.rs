@@ -38,9 +38,7 @@ fn in_lane(lane: &[u8; 16], a: u8, b: u8) -> u16 {
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn in_lane(lane: &[u8; 16], a: u8, b: u8) -> u16 {
-    use std::arch::x86_64::{
-        _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8,
-    };
+    use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8};
     // SAFETY: every x86-64 has SSE2, `lane` is 16 readable bytes, and the load needs no alignment.
     unsafe {
         let lane = _mm_loadu_si128(lane.as_ptr().cast());

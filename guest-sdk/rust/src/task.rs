@@ -30,7 +30,8 @@ pub fn side_file(path: &str) -> Result<Vec<u8>> {
 pub fn count(name: &str, amount: i64) {
     let crowded = COUNTERS.with_borrow_mut(|counters| {
         match counters.get_mut(name) {
-            Some(total) => *total = total.saturating_add(amount),
+            Some(total) if let Some(sum) = total.checked_add(amount) => *total = sum,
+            Some(_) => host::count(name, amount),
             None => drop(counters.insert(name.to_owned(), amount)),
         }
         counters.len() > 256

@@ -143,11 +143,8 @@ impl Run<'_> {
             return Ok(vec![records]);
         }
         let mut parts = vec![BatchBuffer::default(); self.job.reducers.unwrap_or(1) as usize];
-        WORLD.with_borrow_mut(|world| {
-            world.variables.insert(PARTS_VARIABLE.to_owned(), parts.len().to_string())
-        });
-        let chosen =
-            self.call(Function::Partition, [File { records: records.clone(), ..File::default() }].into())?;
+        WORLD.with_borrow_mut(|world| world.variables.insert(PARTS_VARIABLE.to_owned(), parts.len().to_string()));
+        let chosen = self.call(Function::Partition, [File { records: records.clone(), ..File::default() }].into())?;
         for ((key, value), (part, _)) in records.batch().records().zip(chosen.batch().records()) {
             let part = usize::from_value(part)?;
             parts.get_mut(part).ok_or(format!("there is no part {part}"))?.push(key, value, false);

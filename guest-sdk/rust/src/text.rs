@@ -119,8 +119,7 @@ impl<'a> Text<'a> {
 impl Words<'_> {
     #[inline(always)]
     fn load_block(&mut self) {
-        let in_word =
-            !scan::matches(&self.text.onward[self.block..], b' ', b'\t') & self.text.within(self.block);
+        let in_word = !scan::matches(&self.text.onward[self.block..], b' ', b'\t') & self.text.within(self.block);
         self.edges = in_word ^ (in_word << 1 | u64::from(self.block_ends_in_word));
         self.block_ends_in_word = in_word >> 63 == 1;
     }
@@ -232,9 +231,7 @@ from_text!(integers u8 u16 u32 u64 usize i8 i16 i32 i64 isize; others f32 f64 bo
 fn plain_digits(Text { onward, len }: Text) -> Option<u64> {
     match len {
         1..=8 => leading_digits(onward, len),
-        9..=16 => {
-            Some(leading_digits(onward, len - 8)? * 100_000_000 + leading_digits(&onward[len - 8..], 8)?)
-        }
+        9..=16 => Some(leading_digits(onward, len - 8)? * 100_000_000 + leading_digits(&onward[len - 8..], 8)?),
         _ => None,
     }
 }

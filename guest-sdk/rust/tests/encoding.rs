@@ -51,10 +51,8 @@ fn check<T: Encode + for<'a> FromValue<'a> + PartialOrd + Debug>(a: T, b: T) {
 }
 
 fn event() -> impl Strategy<Value = Serde<Event>> {
-    let named = (
-        prop::collection::vec(0u16..300, 0..3),
-        prop::collection::btree_map("[a\0]?", any::<Option<i8>>(), 0..3),
-    );
+    let named =
+        (prop::collection::vec(0u16..300, 0..3), prop::collection::btree_map("[a\0]?", any::<Option<i8>>(), 0..3));
     let event = prop_oneof![
         Just(Event::Zero),
         any::<i32>().prop_map(Event::Wrapped),
@@ -90,6 +88,12 @@ fn another_type_is_refused_by_name() {
         refusal(<(u16,)>::from_value(Field::tagged(&key)).unwrap_err()),
         "expected the end of the tuple, and found text"
     );
+}
+
+#[test]
+#[should_panic = "cannot be told from `None`"]
+fn an_option_that_would_not_come_back_is_refused() {
+    written(|out| Serde(Some(None::<u8>)).encode(out));
 }
 
 proptest! {

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -40,23 +40,20 @@ pub fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let matches = Arguments::command().get_matches();
-    let Command::Run(mut run) =
-        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let Command::Run(mut run) = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let json = run.json;
-    let ended = read_job_file(&mut run.job, &matches).and_then(|()| {
+    let ended = read_job_file(&mut run.job, &matches).and_then(|job_file| {
         require_essentials(&run.job);
-        run.run()
+        run.run(job_file.as_deref())
     });
     ended.map_or_else(|error| report::failure(&error, json), |()| ExitCode::SUCCESS)
 }
 
-/// If the module is a TOML file, takes the job from there. Flags win over the file.
-fn read_job_file(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<()> {
-    let is_toml = |path: &mut std::path::PathBuf| {
-        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
-    };
+/// If the module is a TOML file, takes the job from there and returns its path. Flags win over the file.
+fn read_job_file(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBuf>> {
+    let is_toml = |path: &mut PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
     let (Some(path), Some(flags)) = (job.module.take_if(is_toml), matches.subcommand_matches("run")) else {
-        return Ok(());
+        return Ok(None);
     };
     let read = || anyhow::Ok(toml::from_str::<Job>(&std::fs::read_to_string(&path)?)?);
     let mut file = read().with_context(|| path.display().to_string())?;
@@ -65,7 +62,7 @@ fn read_job_file(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<()> {
     let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();
     file.update_from_arg_matches(flags)?;
     *job = Job { module, overwrite, param, ..file };
-    Ok(())
+    Ok(Some(path))
 }
 
 /// These can come from a file, so the parser itself cannot insist on them.
@@ -79,7 +76,6 @@ fn require_essentials(job: &Job) {
     let mut command = Arguments::command();
     command.build();
     if let Some(run) = command.find_subcommand_mut("run").filter(|_| !missing.is_empty()) {
-        run.error(ErrorKind::MissingRequiredArgument, format!("a job needs {}", missing.join(", and ")))
-            .exit();
+        run.error(ErrorKind::MissingRequiredArgument, format!("a job needs {}", missing.join(", and "))).exit();
     }
 }

@@ -25,25 +25,18 @@ pub struct Machine {
 pub struct LocalGrid {
     /// Its one node, which the scheduler has yet to be told of.
     pub node: Node,
+    /// The job's files.
+    pub store: Arc<Local>,
     dispatcher: Dispatcher,
-    store: Arc<Local>,
 }
 
 impl LocalGrid {
     /// Prepares to write `output`.
-    pub fn start(
-        machine: Machine,
-        dispatcher: Dispatcher,
-        output: &Path,
-        overwrite: bool,
-    ) -> Result<LocalGrid, Error> {
+    pub fn start(machine: Machine, dispatcher: Dispatcher, output: &Path, overwrite: bool) -> Result<LocalGrid, Error> {
         let store = Arc::new(Local::new(output, overwrite)?);
         let Machine { program, cores, scratch, cache } = machine;
         let scratch = scratch.unwrap_or_else(|| store.beside_output().to_owned());
-        let node = Node::start(
-            Config { program, cores, scratch, cache, store: store.clone() },
-            dispatcher.reporter(),
-        )?;
+        let node = Node::start(Config { program, cores, scratch, cache, store: store.clone() }, dispatcher.reporter())?;
         Ok(LocalGrid { node, dispatcher, store })
     }
 

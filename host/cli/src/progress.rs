@@ -13,9 +13,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Progress {
-        let style = ProgressStyle::with_template(
-            "{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left",
-        );
+        let style = ProgressStyle::with_template("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left");
         let bar = ProgressBar::new(1).with_style(style.expect("the template is valid").progress_chars("━╸─"));
         Progress { bar: bar.with_finish(ProgressFinish::AndClear) }
     }

@@ -16,13 +16,7 @@ use wasmill_model::Size;
 /// Of a failed task's log, the end says the most.
 const LOG_LINES: usize = 20;
 
-pub fn success(
-    job: &Job,
-    output: &Path,
-    summary: &Summary,
-    took: Duration,
-    json: bool,
-) -> anyhow::Result<()> {
+pub fn success(job: &Job, output: &Path, summary: &Summary, took: Duration, json: bool) -> anyhow::Result<()> {
     #[derive(Serialize)]
     struct Done<'a> {
         output: String,
@@ -31,11 +25,7 @@ pub fn success(
         summary: &'a Summary,
     }
     let done = Done { output: output.display().to_string(), seconds: took.as_secs_f64(), summary };
-    let text = if json {
-        serde_json::to_string_pretty(&done)?
-    } else {
-        printable(&table(job, output, summary, took))
-    };
+    let text = if json { serde_json::to_string_pretty(&done)? } else { printable(&table(job, output, summary, took)) };
     // The output is committed, whether or not anyone is left to hear of it.
     _ = writeln!(std::io::stdout(), "{text}");
     Ok(())
@@ -59,23 +49,15 @@ pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() && !matches!(c, '\n' | '\t') {
-            safe.extend(c.escape_default())
-        } else {
-            safe.push(c)
-        }
+        if c.is_control() && !matches!(c, '\n' | '\t') { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     safe
 }
 
 fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String {
     let usage = &summary.usage;
-    let mut text = format!(
-        "Wrote {} to {} in {:.2} s",
-        counted(summary.parts, "part"),
-        output.display(),
-        took.as_secs_f64()
-    );
+    let mut text =
+        format!("Wrote {} to {} in {:.2} s", counted(summary.parts, "part"), output.display(), took.as_secs_f64());
     let mut row = |name: &str, value: String| _ = write!(text, "\n  {name:<9}{value}");
     let records = |count, bytes| format!("{}, {}", counted(count, "record"), Size(bytes));
 
@@ -86,8 +68,7 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
         row("skipped", format!("{} starting with . or _", counted(summary.hidden_files, "name")));
     }
     if summary.stages.iter().any(|stage| stage.name == "reduce") {
-        let spilled =
-            (usage.spilled_bytes > 0).then(|| format!(", and {} spilled", Size(usage.spilled_bytes)));
+        let spilled = (usage.spilled_bytes > 0).then(|| format!(", and {} spilled", Size(usage.spilled_bytes)));
         row("shuffle", records(usage.shuffle_records, usage.shuffle_bytes) + &spilled.unwrap_or_default());
     }
     row("output", records(usage.output_records, usage.output_bytes));
@@ -95,12 +76,8 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
     let (guest, process) = (Size(usage.peak_guest_memory), Size(usage.peak_process_memory));
     row("memory", format!("at most {guest} in a module, and {process} in a process"));
     for (index, (name, total)) in summary.counters.0.iter().enumerate() {
-        let sign = if *total < 0 { "-" } else { "" };
-        let name = name.replace('\n', "\\n");
-        row(
-            if index == 0 { "counters" } else { "" },
-            format!("{name}: {sign}{}", HumanCount(total.unsigned_abs())),
-        );
+        let total = u64::try_from(*total).map_or_else(|_| total.to_string(), |total| HumanCount(total).to_string());
+        row(if index == 0 { "counters" } else { "" }, format!("{}: {total}", name.replace('\n', "\\n")));
     }
     text
 }
@@ -132,8 +109,8 @@ fn details(failure: &Failure) -> String {
 fn as_json(failure: &Failure) -> serde_json::Value {
     let place = failure.place.as_ref().map(|place| match place {
         Place::File(file) => json!({ "file": file.to_string() }),
-        Place::Lines { file, lines, excerpt } => {
-            json!({ "file": file.to_string(), "first_line": lines.start(), "last_line": lines.end(), "record": excerpt })
+        Place::Lines { file, lines, from_byte, excerpt } => {
+            json!({ "file": file.to_string(), "first_line": lines.start(), "last_line": lines.end(), "from_byte": from_byte, "record": excerpt })
         }
         Place::Keys(first, last) => json!({ "first_key": first, "last_key": last }),
     });

@@ -1,7 +1,7 @@
 //! `wasmill run`.
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -39,19 +39,18 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self, job_file: Option<&Path>) -> anyhow::Result<()> {
         let started = Instant::now();
         let dispatcher = Dispatcher::start();
         let signal = stop_on_signal(&dispatcher)?;
         let output = self.job.output.as_deref().context("a job needs an --output")?;
 
         let grid = LocalGrid::start(self.machine()?, dispatcher.clone(), output, self.job.overwrite)?;
+        job_file.into_iter().try_for_each(|path| grid.store.protect(path))?;
         dispatcher.add_node(grid.node.capacity(), grid.node.link());
         let summary = grid.run(&self.job, Tuning::default(), &mut Progress::new());
         if !grid.node.is_confined() {
-            eprintln!(
-                "warning: this system lacks Landlock or seccomp, so only WebAssembly's own sandbox held the job"
-            );
+            eprintln!("warning: this system lacks Landlock or seccomp, so only WebAssembly's own sandbox held the job");
         }
         drop(grid);
 
@@ -65,8 +64,7 @@ impl Run {
 
     fn machine(&self) -> anyhow::Result<Machine> {
         // The first still names this very program after an upgrade has replaced its file.
-        let program =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let all_cores = || std::thread::available_parallelism().map_or(1, NonZero::get) as u32;
         let cache = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("wasmill")));
         let (cores, scratch) = (self.cores.unwrap_or_else(all_cores), self.scratch.clone());
@@ -99,7 +97,6 @@ fn is_ignored(signal: i32) -> bool {
     signal == SIGHUP
         && unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
-                && action.sa_sigaction == libc::SIG_IGN
+            libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
         }
 }

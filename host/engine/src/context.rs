@@ -53,8 +53,7 @@ impl<'a> Context<'a> {
 
     pub fn close(self, outcome: Result<Outcome, Fault>) -> Result<Report, Fault> {
         let receipt = self.account.close();
-        let usage =
-            Usage { fuel: receipt.fuel, peak_guest_memory: receipt.peak_memory, ..self.usage.into_inner() };
+        let usage = Usage { fuel: receipt.fuel, peak_guest_memory: receipt.peak_memory, ..self.usage.into_inner() };
         match outcome {
             Ok(outcome) => {
                 Ok(Report { outcome, parts: Vec::new(), usage, counters: receipt.counters, log: receipt.log })

@@ -9,6 +9,9 @@ use wasmill_sandbox::{Cursor, Source};
 
 use crate::Supplies;
 
+/// A failure's line is numbered by reading its file again, unless that would take too long.
+const MAX_COUNTED_BYTES: u64 = 2 << 30;
+
 /// Reads some of a task's splits, in order.
 pub struct Input<'a> {
     splits: &'a [Split],
@@ -51,14 +54,17 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    /// Counts from the start of the file, which only a failure is worth.
-    fn first_line_number(&self, open: &OpenSplit) -> Option<u64> {
-        let (mut lines, mut count) = (Lines::new(1 << 18), 1);
-        lines.open(open.file.clone(), 0..self.splits[open.index].range.start).ok()?;
+    /// Names some of the open split's lines, counted from 0.
+    fn name_lines(&self, open: &OpenSplit, (first, last): (u64, u64), excerpt: Option<String>) -> Option<Place> {
+        let split = &self.splits[open.index];
+        let from_byte = if split.range.start > MAX_COUNTED_BYTES { split.range.start } else { 0 };
+        let (mut lines, mut before) = (Lines::new(1 << 18), 0);
+        lines.open(open.file.clone(), from_byte..split.range.start).ok()?;
         while lines.advance().ok()? {
-            count += lines.batch().entries.len() as u64;
+            before += lines.batch().entries.len() as u64;
         }
-        Some(count)
+        let (file, lines) = (split.file.file.location.clone(), before + first + 1..=before + last + 1);
+        Some(Place::Lines { file, lines, from_byte, excerpt })
     }
 }
 
@@ -94,24 +100,16 @@ impl Source for Input<'_> {
         let index = self.open.as_ref().map_or(self.pending.start, |open| open.index);
         let file = &self.splits.get(index)?.file.file.location;
         let lines = self.open.as_ref().and_then(|open| {
-            let (within_split, excerpt) = match cursor {
+            let records = match cursor {
                 Cursor::Outside => return None,
-                Cursor::Anywhere => ((0, open.lines_before.checked_sub(1)?), None),
-                Cursor::At(records) => {
-                    let last = self.batch().key(*records.end())?;
-                    let at = |record: &usize| open.lines_before + *record as u64;
-                    (
-                        (at(records.start()), at(records.end())),
-                        (records.start() == records.end()).then(|| text::excerpt(last)),
-                    )
-                }
+                Cursor::Anywhere => return self.name_lines(open, (0, open.lines_before.checked_sub(1)?), None),
+                // A map reads on only when it is done with a line, so this one does not keep its cursor.
+                Cursor::Earlier => 0..=self.batch().entries.len().checked_sub(1)?,
+                Cursor::At(records) => records,
             };
-            let first = self.first_line_number(open)?;
-            Some(Place::Lines {
-                file: file.clone(),
-                lines: first + within_split.0..=first + within_split.1,
-                excerpt,
-            })
+            let excerpt = text::excerpt(self.batch().key(*records.end())?);
+            let [first, last] = [records.start(), records.end()].map(|record| open.lines_before + *record as u64);
+            self.name_lines(open, (first, last), (first == last).then_some(excerpt))
         });
         lines.or_else(|| Some(Place::File(file.clone())))
     }
@@ -126,8 +124,7 @@ pub fn fingerprint(task: &Task, supplies: &dyn Supplies, hasher: &mut blake3::Ha
         while lines.advance().map_err(|error| fault(split, error))? {
             content.update(lines.batch().bytes);
         }
-        let identity =
-            [split.file.input.into(), split.range.start, split.file.path.len() as u64].map(u64::to_le_bytes);
+        let identity = [split.file.input.into(), split.range.start, split.file.path.len() as u64].map(u64::to_le_bytes);
         hasher.update(identity.as_flattened()).update(&split.file.path).update(content.finalize().as_bytes());
     }
     Ok(())

@@ -17,18 +17,11 @@ pub fn run(context: &Context, blob: &Blob) -> Result<Manifest, Fault> {
         batch.records().try_for_each(|(key, value)| {
             manifest.declare(&as_text(key)?, &as_text(value)?).ok_or_else(|| {
                 let (module, key, value) = (&blob.file.location, text::excerpt(key), text::excerpt(value));
-                Cause::Unusable(format!(
-                    "{module} declares {key} as {value}, which this Wasmill does not know"
-                ))
-                .into()
+                Cause::Unusable(format!("{module} declares {key} as {value}, which this Wasmill does not know")).into()
             })
         })
     };
-    Guest::new(&module, &context.account, &[])?.run(
-        Function::Describe,
-        &mut Once::default(),
-        &mut declare,
-    )?;
+    Guest::new(&module, &context.account, &[])?.run(Function::Describe, &mut Once::default(), &mut declare)?;
     manifest.functions.retain(|function| module.manifest().functions.contains(function));
     Ok(manifest)
 }

@@ -69,8 +69,7 @@ pub struct Engine {
 }
 
 /// Stands in for a map's guest, so that the same Rust can be timed without the sandbox.
-pub type NativeMap<'a> =
-    &'a mut dyn FnMut(&mut dyn Source, &mut dyn wasmill_sandbox::Sink) -> Result<(), Fault>;
+pub type NativeMap<'a> = &'a mut dyn FnMut(&mut dyn Source, &mut dyn wasmill_sandbox::Sink) -> Result<(), Fault>;
 
 impl Engine {
     /// Runs a task. The report's parts are left for whoever created their files to fill in.
@@ -86,15 +85,12 @@ impl Engine {
         native: Option<NativeMap>,
     ) -> Result<Report, Fault> {
         if task.settings.engine != wasmill_job::ENGINE_VERSION {
-            return Err(Fault::Grid(format!(
-                "the task is for version {} of the engine",
-                task.settings.engine
-            )));
+            return Err(Fault::Grid(format!("the task is for version {} of the engine", task.settings.engine)));
         }
         let context = Context::new(task, supplies);
         let outcome = match &task.work {
             Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
-            Work::Unpack => Ok(Outcome::Done),
+            Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
             Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
             Work::Map { map, shuffle, .. } => map::run(self, &context, map, native, shuffle.as_deref()),
             Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),

@@ -31,11 +31,9 @@ pub fn run(
     };
     let module = Partitioner::module(context, &shuffle.partitioning)?;
     let partitioner = Partitioner::new(context, &shuffle.partitioning, module.as_ref())?;
-    let mut segment =
-        SegmentWriter::new(context, partitioner, shuffle.partitioning.buckets(), &mut engine.buckets)?;
+    let mut segment = SegmentWriter::new(context, partitioner, shuffle.partitioning.buckets(), &mut engine.buckets)?;
     let mut named = Parts::named(context);
-    let map_into =
-        |main: &mut dyn Sink| feed(context, program, native, &mut Fork { main, named: &mut named });
+    let map_into = |main: &mut dyn Sink| feed(context, program, native, &mut Fork { main, named: &mut named });
     match &shuffle.combiner {
         None => map_into(&mut segment)?,
         Some(Combiner::Native(native)) => {
@@ -43,8 +41,7 @@ pub fn run(
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
         Some(Combiner::Guest(combine)) => {
-            let mut combiner =
-                GuestCombiner::new(context, program, combine, &mut engine.sorter, &mut segment);
+            let mut combiner = GuestCombiner::new(context, program, combine, &mut engine.sorter, &mut segment);
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
     }
@@ -53,12 +50,7 @@ pub fn run(
 }
 
 /// Runs the map over all the task's splits.
-pub fn feed(
-    context: &Context,
-    program: &Program,
-    native: Option<NativeMap>,
-    sink: &mut dyn Sink,
-) -> Result<(), Fault> {
+pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sink: &mut dyn Sink) -> Result<(), Fault> {
     let splits = context.task.splits();
     let mut input = Input::new(context.task, context.supplies);
     input.select(0..splits.len());

@@ -1,8 +1,8 @@
 //! A reduce task: buckets of every segment, sorted, through the guest, and on to a part.
 
 use wasmill_abi::{Batch, BatchBuffer};
-use wasmill_job::{Fault, Function, ModuleKind, Reduce};
-use wasmill_sandbox::{Sink, Source};
+use wasmill_job::{Fault, Function, ModuleKind, Place, Reduce};
+use wasmill_sandbox::{Cursor, Sink, Source};
 
 use crate::combine::Folded;
 use crate::context::Context;
@@ -15,6 +15,8 @@ use crate::sort::{Grouped, Sorter};
 pub struct Packed<'a> {
     source: &'a mut dyn Source,
     packed: BatchBuffer,
+    /// The batch before, since a reducer only learns that its group has ended by reading on.
+    earlier: BatchBuffer,
 }
 
 pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<(), Fault> {
@@ -33,9 +35,7 @@ pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<()
     match &reduce.program {
         // As in Hadoop Streaming, whose scripts rarely expect to read nothing.
         Some(program) if program.kind == ModuleKind::Stream && is_empty => {}
-        Some(program) => {
-            context.call(program, Function::Reduce, &[], &mut Packed::new(source), &mut parts)?
-        }
+        Some(program) => context.call(program, Function::Reduce, &[], &mut Packed::new(source), &mut parts)?,
         None => {
             while source.advance()? {
                 parts.accept(source.batch())?;
@@ -47,12 +47,15 @@ pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<()
 
 impl<'a> Packed<'a> {
     pub fn new(source: &'a mut dyn Source) -> Self {
-        Packed { source, packed: BatchBuffer::default() }
+        Packed { source, packed: BatchBuffer::default(), earlier: BatchBuffer::default() }
     }
 }
 
 impl Source for Packed<'_> {
     fn advance(&mut self) -> Result<bool, Fault> {
+        if !self.packed.entries.is_empty() {
+            std::mem::swap(&mut self.packed, &mut self.earlier);
+        }
         self.packed.clear();
         if !self.source.advance()? {
             return Ok(false);
@@ -64,5 +67,12 @@ impl Source for Packed<'_> {
 
     fn batch(&self) -> Batch<'_> {
         self.packed.batch()
+    }
+
+    fn place(&self, cursor: Cursor) -> Option<Place> {
+        match self.earlier.entries.len().checked_sub(1) {
+            Some(last) if cursor == Cursor::Earlier => Cursor::At(last..=last).keys(self.earlier.batch()),
+            _ => cursor.keys(self.batch()),
+        }
     }
 }

@@ -7,6 +7,7 @@ use wasmill_sandbox::Sink;
 
 use crate::context::Context;
 use crate::map;
+use crate::shuffle::shared_len;
 
 /// Keys that agree for longer than this share a bucket.
 const LONGEST_KEY: usize = 4096;
@@ -65,8 +66,7 @@ impl Keys {
 
 /// Rising boundaries at the quantiles of `sorted`. A key that spans two gets a bucket of its own.
 fn boundaries(sorted: &[Vec<u8>], buckets: usize) -> Vec<BString> {
-    let quantiles: Vec<_> =
-        (1..buckets).filter_map(|bucket| sorted.get(bucket * sorted.len() / buckets)).collect();
+    let quantiles: Vec<_> = (1..buckets).filter_map(|bucket| sorted.get(bucket * sorted.len() / buckets)).collect();
     let mut boundaries = Vec::new();
     for equal in quantiles.chunk_by(|a, b| a == b) {
         let key = equal[0].as_slice();
@@ -75,8 +75,7 @@ fn boundaries(sorted: &[Vec<u8>], buckets: usize) -> Vec<BString> {
         } else {
             // Every task carries the boundaries, so keep only what tells this key from the one before.
             let before = sorted[..sorted.partition_point(|other| other.as_slice() < key)].last();
-            let shared =
-                before.map_or(0, |before| before.iter().zip(key).take_while(|(a, b)| a == b).count());
+            let shared = before.map_or(0, |before| shared_len(before, key));
             boundaries.push(key[..key.len().min(shared + 1)].to_vec());
         }
     }
@@ -90,8 +89,8 @@ mod tests {
 
     #[test]
     fn a_heavy_key_is_fenced_off_and_other_boundaries_are_short() {
-        let sorted = ["apple", "apricot", "hot", "hot", "hot", "hot", "pear", "plum"]
-            .map(|key| key.as_bytes().to_vec());
+        let sorted =
+            ["apple", "apricot", "hot", "hot", "hot", "hot", "pear", "plum"].map(|key| key.as_bytes().to_vec());
         assert_eq!(boundaries(&sorted, 8), ["apr", "hot", "hot\0", "p", "pl"]);
     }
 }

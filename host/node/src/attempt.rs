@@ -51,8 +51,7 @@ impl<'a> Slot<'a> {
     }
 
     pub fn run(&mut self, attempt: AttemptId, task: &Task) -> Result<Report, Fault> {
-        let mut handed =
-            Handed { node: self.node, task, inputs: HashMap::new(), segment: None, parts: Vec::new() };
+        let mut handed = Handed { node: self.node, task, inputs: HashMap::new(), segment: None, parts: Vec::new() };
         let result = self.converse(attempt, &mut handed);
         if result.is_err() {
             self.discard_executor();
@@ -78,16 +77,11 @@ impl<'a> Slot<'a> {
         let (executor, pack) = match (&mut self.executor, &mut self.pack) {
             (Some(executor), Some(pack)) => (executor, pack),
             (executor, pack) => (
-                executor.insert(Process::spawn(
-                    &node.config.program,
-                    &Access::Read(node.side_files.root.clone()),
-                )?),
+                executor.insert(Process::spawn(&node.config.program, &Access::Read(node.side_files.root.clone()))?),
                 pack.insert(tempfile::tempfile_in(&node.scratch)?),
             ),
         };
-        task.modules()
-            .into_iter()
-            .try_for_each(|module| node.modules.prepare(node, module, self.interrupter))?;
+        task.modules().into_iter().try_for_each(|module| node.modules.prepare(node, module, self.interrupter))?;
         let packed = pack_small_inputs(node, task, pack)?;
 
         let memory = [task.limits.memory, task.settings.buffers.working_memory(), EXECUTOR_OVERHEAD];
@@ -97,8 +91,7 @@ impl<'a> Slot<'a> {
             self.interrupter,
         )?;
         node.unconfined.fetch_or(!executor.is_confined(), Ordering::Relaxed);
-        let assignment =
-            Assignment { task: task.clone(), side_files: side_files.map(|side| side.folder), packed };
+        let assignment = Assignment { task: task.clone(), side_files: side_files.map(|side| side.folder), packed };
         executor.send(&Order::Run(Box::new(assignment)), &[pack])?;
         loop {
             match executor.receive()? {
@@ -138,9 +131,7 @@ impl Handed<'_> {
             }
             Need::Create(Purpose::Part(output)) => {
                 Part::check_output_name(&output)?;
-                if self.parts.len() > Part::MAX_NAMED_OUTPUTS
-                    || self.parts.iter().any(|part| part.output == output)
-                {
+                if self.parts.len() > Part::MAX_NAMED_OUTPUTS || self.parts.iter().any(|part| part.output == output) {
                     return Err(refused());
                 }
                 let (file, staged) = store.create().map_err(storage_fault)?;
@@ -153,10 +144,7 @@ impl Handed<'_> {
 
     fn verify_inputs(&self) -> Result<(), Fault> {
         let store = &self.node.config.store;
-        self.inputs
-            .values()
-            .try_for_each(|file| store.verify(file, &store.open(file)?))
-            .map_err(storage_fault)
+        self.inputs.values().try_for_each(|file| store.verify(file, &store.open(file)?)).map_err(storage_fault)
     }
 }
 

@@ -45,18 +45,10 @@ impl Modules {
         let path = match cache.and_then(|cache| find(&cache.join(&name))) {
             Some(path) => path,
             None => {
-                let (mut code, folder) = match cache.map(|cache| (NamedTempFile::new_in(cache), cache)) {
-                    Some((Ok(code), cache)) => (code, cache),
-                    _ => (NamedTempFile::new_in(&node.scratch)?, node.scratch.as_path()),
-                };
-                compile(node, module, code.as_file(), interrupter)?;
-                cache.into_iter().for_each(evict);
-                code.rewind()?;
-                let entry = folder.join(name);
-                fs::create_dir_all(&entry)?;
-                let path = entry.join(digest(code.as_file())?);
-                code.persist(&path).map_err(|error| error.error)?;
-                path
+                let mut code = tempfile::tempfile_in(&node.scratch)?;
+                compile(node, module, &code, interrupter)?;
+                let cached = cache.and_then(|cache| keep(&mut code, &cache.join(&name)).ok().inspect(|_| evict(cache)));
+                cached.map_or_else(|| keep(&mut code, &node.scratch.join(&name)), Ok)?
             }
         };
         self.ready.lock().expect("no holder panics").insert(module.hash, path);
@@ -75,9 +67,7 @@ impl Modules {
 fn compile(node: &Shared, module: &Blob, code: &File, interrupter: &Interrupter) -> Result<(), Fault> {
     let name = module.file.location.to_string();
     if module.file.len > MAX_MODULE.0 {
-        return Err(
-            Cause::Unusable(format!("{name} is larger than a module may be, which is {MAX_MODULE}")).into()
-        );
+        return Err(Cause::Unusable(format!("{name} is larger than a module may be, which is {MAX_MODULE}")).into());
     }
     // The compiler gets a copy, so that what it reads is what was hashed.
     let mut source = tempfile::tempfile_in(&node.scratch)?;
@@ -90,11 +80,19 @@ fn compile(node: &Shared, module: &Blob, code: &File, interrupter: &Interrupter)
     compiler.begin(COMPILE_MEMORY, COMPILE_TIMEOUT, interrupter)?;
     compiler.send(&Order::Compile { name: name.clone() }, &[&source, code])?;
     match compiler.receive() {
-        Err(_) if compiler.is_late() => {
-            Err(Cause::Unusable(format!("{name} did not compile within 5 minutes")).into())
-        }
+        Err(_) if compiler.is_late() => Err(Cause::Unusable(format!("{name} did not compile within 5 minutes")).into()),
         answer => answer?,
     }
+}
+
+fn keep(code: &mut File, entry: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(entry)?;
+    let mut copy = NamedTempFile::new_in(entry)?;
+    code.rewind()?;
+    io::copy(code, copy.as_file_mut())?;
+    code.rewind()?;
+    let path = entry.join(digest(code)?);
+    copy.persist(&path).map(|_| path).map_err(|error| error.error)
 }
 
 /// An entry is a folder with one file, which is named by its own digest.
@@ -113,10 +111,8 @@ fn digest(file: &File) -> io::Result<String> {
 
 /// Whoever can write to the cache can run code in our executors.
 fn is_private_folder(cache: &Path) -> bool {
-    let metadata =
-        DirBuilder::new().recursive(true).mode(0o700).create(cache).and_then(|()| cache.metadata());
-    metadata
-        .is_ok_and(|folder| folder.uid() == rustix::process::geteuid().as_raw() && folder.mode() & 0o022 == 0)
+    let metadata = DirBuilder::new().recursive(true).mode(0o700).create(cache).and_then(|()| cache.metadata());
+    metadata.is_ok_and(|folder| folder.uid() == rustix::process::geteuid().as_raw() && folder.mode() & 0o022 == 0)
 }
 
 fn evict(cache: &Path) {

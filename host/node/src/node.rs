@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wasmill_driver::{Capacity, Reporter};
 use wasmill_files::{Workdir, at};
 use wasmill_model::Size;
@@ -35,13 +36,15 @@ pub(crate) struct Shared {
 impl Node {
     /// Starts a node that answers to `reporter`.
     pub fn start(config: Config, reporter: Reporter) -> Result<Node, wasmill_files::Error> {
+        // Each slot hands over segments by the hundred. Executors inherit this.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let workdir = Workdir::new(&config.scratch)?;
         let scratch = workdir.path().canonicalize().map_err(at(&config.scratch))?;
         let side_files = SideFiles::new(&scratch).map_err(at(&config.scratch))?;
         let slots = config.cores as usize;
         let (queue, unconfined) = (Arc::new(Queue::new(slots, reporter)), AtomicBool::new(false));
-        let shared =
-            Arc::new(Shared { config, scratch, modules: Modules::default(), side_files, queue, unconfined });
+        let shared = Arc::new(Shared { config, scratch, modules: Modules::default(), side_files, queue, unconfined });
         let start = |slot| {
             let shared = shared.clone();
             std::thread::spawn(move || serve(&shared, slot))

@@ -86,10 +86,7 @@ impl Process {
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
         let received = self.time_left().and_then(|left| self.channel.0.set_read_timeout(left));
-        received
-            .and_then(|()| self.channel.receive())
-            .map(|(message, _)| message)
-            .map_err(|error| self.explain(&error))
+        received.and_then(|()| self.channel.receive()).map(|(message, _)| message).map_err(|error| self.explain(&error))
     }
 
     /// Whether the work in hand has passed its time.
@@ -107,8 +104,7 @@ impl Process {
     fn explain(&mut self, error: &io::Error) -> Fault {
         _ = self.child.kill();
         let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        if let (io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock, Some((_, timeout))) =
-            (error.kind(), self.deadline)
+        if let (io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock, Some((_, timeout))) = (error.kind(), self.deadline)
         {
             return Fault::Grid(format!("it ran for more than {}; raise --timeout", Timeout(timeout)));
         }

@@ -78,9 +78,8 @@ impl Channel {
             control.push(SendAncillaryMessage::ScmRights(&descriptors));
         }
         let flags = rustix::net::SendFlags::empty();
-        let sent = rustix::io::retry_on_intr(|| {
-            rustix::net::sendmsg(&self.0, &[IoSlice::new(&frame)], &mut control, flags)
-        })?;
+        let sent =
+            rustix::io::retry_on_intr(|| rustix::net::sendmsg(&self.0, &[IoSlice::new(&frame)], &mut control, flags))?;
         (&self.0).write_all(&frame[sent..])
     }
 

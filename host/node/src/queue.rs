@@ -43,9 +43,8 @@ impl Queue {
 
     /// Waits for a slot's next attempt. Returns `None` once the queue is closed.
     pub fn take(&self, slot: usize) -> Option<(AttemptId, Arc<Task>)> {
-        let not_yet = |state: &mut State| {
-            !state.closed && (state.waiting.is_empty() || state.idle.last() != Some(&slot))
-        };
+        let not_yet =
+            |state: &mut State| !state.closed && (state.waiting.is_empty() || state.idle.last() != Some(&slot));
         let mut state = self.changed.wait_while(self.state(), not_yet).expect("no holder panics");
         let next = state.waiting.pop_front().filter(|_| !state.closed)?;
         state.idle.pop();

@@ -39,18 +39,12 @@ impl SideFiles {
     }
 
     /// The folder of the task's side files, if it has any.
-    pub fn stage(
-        &self,
-        config: &Config,
-        task: &Task,
-        interrupter: &Interrupter,
-    ) -> Result<Option<StagedSet>, Fault> {
+    pub fn stage(&self, config: &Config, task: &Task, interrupter: &Interrupter) -> Result<Option<StagedSet>, Fault> {
         let files = &task.settings.side_files;
         if files.is_empty() {
             return Ok(None);
         }
-        let key: Vec<_> =
-            files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
+        let key: Vec<_> = files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
         // Held throughout, since the other slots are usually waiting for the same set.
         let mut staged = self.staged.lock().expect("no holder panics");
         if !staged.contains_key(&key) {
@@ -70,13 +64,7 @@ impl SideFiles {
     }
 }
 
-fn unpack(
-    config: &Config,
-    task: &Task,
-    file: &SideFile,
-    into: &Path,
-    interrupter: &Interrupter,
-) -> Result<u64, Fault> {
+fn unpack(config: &Config, task: &Task, file: &SideFile, into: &Path, interrupter: &Interrupter) -> Result<u64, Fault> {
     fs::create_dir(into)?;
     let archive = config.store.open(&file.blob.file).map_err(crate::storage_fault)?;
     let mut executor = Process::spawn(&config.program, &Access::Write(into.to_owned()))?;

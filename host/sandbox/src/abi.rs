@@ -1,6 +1,6 @@
 //! The imports of SDK modules.
 
-use wasmill_abi::{Batch, Entry, MODULE, Malformed};
+use wasmill_abi::{Batch, Entry, Header, MODULE, Malformed};
 use wasmill_job::{Cause, Fault};
 use wasmtime::{Caller, Linker};
 
@@ -14,13 +14,9 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     linker.func_wrap(MODULE, "read", |mut caller: Caller<State>, buffer, capacity, header| {
         Ok(read(Call::of(&mut caller)?, buffer, capacity, header)?)
     })?;
-    linker.func_wrap(
-        MODULE,
-        "emit",
-        |mut caller: Caller<State>, bytes, len, entries, count, name, name_len| {
-            Ok(emit(Call::of(&mut caller)?, (bytes, len), (entries, count), (name, name_len))?)
-        },
-    )?;
+    linker.func_wrap(MODULE, "emit", |mut caller: Caller<State>, bytes, len, entries, count, name, name_len| {
+        Ok(emit(Call::of(&mut caller)?, (bytes, len), (entries, count), (name, name_len))?)
+    })?;
     linker.func_wrap(MODULE, "count", |mut caller: Caller<State>, name, len, amount: i64| {
         let call = Call::of(&mut caller)?;
         Ok(call.link.account.count(&text(&call, name, len)?, amount)?)
@@ -35,8 +31,10 @@ fn read(mut call: Call, buffer: u32, capacity: u32, header_at: u32) -> Result<u3
     let buffer = call.range(buffer, capacity, 1)?;
     if call.link.reading != Reading::Offered {
         // Should the source fail, no record is to blame.
-        call.link.reading = Reading::Ended;
+        call.link.reading = Reading::NotBegun;
         if !call.link.source.advance()? {
+            call.write(header_at, &Header::EARLIER.to_le_bytes())?;
+            call.link.reading = Reading::Delivered(header_at);
             return Ok(0);
         }
         call.link.reading = Reading::Offered;

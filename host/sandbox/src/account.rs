@@ -111,7 +111,7 @@ impl<'a> Account<'a> {
     }
 
     pub(crate) fn count(&self, name: &str, amount: i64) -> Result<(), Fault> {
-        Ok(self.counters.borrow_mut().add(name, amount, self.limits.counters)?)
+        Ok(self.counters.borrow_mut().add(name, amount.into(), self.limits.counters)?)
     }
 
     /// Takes what a guest wrote to its log, where a line may be one of Hadoop Streaming's reports.

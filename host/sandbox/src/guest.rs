@@ -1,5 +1,6 @@
 //! Runs a module's functions, and turns their ends into results.
 
+use wasmill_abi::Header;
 use wasmill_job::{Cause, Fault, Function, ModuleKind};
 use wasmtime::{Instance, Store, Trap, WasmBacktrace};
 use wasmtime_wasi::ResourceTableError;
@@ -19,11 +20,7 @@ pub struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     /// A guest that sees the job's parameters and these `variables` as its environment.
-    pub fn new(
-        module: &'a Module,
-        account: &'a Account<'a>,
-        variables: &[(&str, &str)],
-    ) -> Result<Self, Fault> {
+    pub fn new(module: &'a Module, account: &'a Account<'a>, variables: &[(&str, &str)]) -> Result<Self, Fault> {
         let wasi = wasi::context(account, variables).map_err(grids_fault)?;
         let mut store = Store::new(module.linked.module().engine(), State::new(wasi));
         store.limiter(|state| state);
@@ -32,27 +29,25 @@ impl<'a> Guest<'a> {
     }
 
     /// Runs `function` until it returns. An SDK module can then be run again; a stream module cannot.
-    pub fn run(
-        &mut self,
-        function: Function,
-        source: &mut dyn Source,
-        sink: &mut dyn Sink,
-    ) -> Result<(), Fault> {
+    pub fn run(&mut self, function: Function, source: &mut dyn Source, sink: &mut dyn Sink) -> Result<(), Fault> {
         let _runtime = self.module.runtime.enter();
         let is_stream = self.module.manifest.kind == ModuleKind::Stream;
         let (account, mut pipes) = (self.account, is_stream.then(Pipes::default));
         let mut link = Link { account, source, sink, reading: Reading::NotBegun, pipes: pipes.as_mut() };
         let export = if is_stream { "_start".to_owned() } else { function.to_string() };
-        let ended = state::lend(&mut self.store, &mut link, |store| {
-            call(store, self.module, &mut self.instance, &export)
-        });
+        let ended =
+            state::lend(&mut self.store, &mut link, |store| call(store, self.module, &mut self.instance, &export));
         let reading = link.reading;
 
         let mut stack = Vec::new();
         let ended = ended.or_else(|error| {
             stack = error.downcast_ref().map(frames).unwrap_or_default();
             match explain(error, account) {
-                Fault::Tenant(failure) if is_stream && failure.cause == Cause::Exit(0) => Ok(()),
+                Fault::Tenant(failure)
+                    if is_stream && (&failure.cause, failure.function) == (&Cause::Exit(0), None) =>
+                {
+                    Ok(())
+                }
                 fault => Err(fault),
             }
         });
@@ -62,24 +57,26 @@ impl<'a> Guest<'a> {
             Err(Fault::Tenant(mut failure))
                 if failure.function.is_none() && !matches!(failure.cause, Cause::Unusable(_)) =>
             {
-                let cursor = pipes.map_or_else(|| self.cursor(reading), |pipes| pipes.cursor(source));
-                (failure.function, failure.place, failure.stack) =
-                    (Some(function), source.place(cursor), stack);
+                let cursor = pipes.map_or_else(|| self.cursor(reading, &failure.cause), |pipes| pipes.cursor(source));
+                (failure.function, failure.place, failure.stack) = (Some(function), source.place(cursor), stack);
                 Err(Fault::Tenant(failure))
             }
             ended => ended,
         }
     }
 
-    fn cursor(&mut self, reading: Reading) -> Cursor {
+    fn cursor(&mut self, reading: Reading, cause: &Cause) -> Cursor {
         let mut word = [0; 4];
         let memory = self.instance.and_then(|instance| instance.get_memory(&mut self.store, "memory"));
         match (reading, memory) {
-            (Reading::Delivered(at), Some(memory))
-                if memory.read(&self.store, at as usize, &mut word).is_ok() =>
-            {
-                let record = u32::from_le_bytes(word) as usize;
-                Cursor::At(record..=record)
+            (Reading::Delivered(at), Some(memory)) if memory.read(&self.store, at as usize, &mut word).is_ok() => {
+                // A guest gathers its output, so what is wrong there may come from any record so far.
+                let is_in_output = matches!(cause, Cause::Malformed(_) | Cause::OutputName(_) | Cause::NamedOutputs);
+                match u32::from_le_bytes(word) {
+                    Header::EARLIER => Cursor::Earlier,
+                    Header::DONE => Cursor::Outside,
+                    record => Cursor::At(if is_in_output { 0 } else { record as usize }..=record as usize),
+                }
             }
             (Reading::Offered, _) => Cursor::At(0..=0),
             _ => Cursor::Outside,
@@ -93,12 +90,7 @@ impl Drop for Guest<'_> {
     }
 }
 
-fn call(
-    store: &mut Store<State>,
-    module: &Module,
-    slot: &mut Option<Instance>,
-    export: &str,
-) -> wasmtime::Result<()> {
+fn call(store: &mut Store<State>, module: &Module, slot: &mut Option<Instance>, export: &str) -> wasmtime::Result<()> {
     let instance = match *slot {
         Some(instance) => instance,
         None => {
@@ -142,18 +134,14 @@ fn frames(backtrace: &WasmBacktrace) -> Vec<String> {
             || format!("function {}", frame.func_index()),
             |name| format!("{:#}", rustc_demangle::demangle(name)).chars().take(LONGEST_NAME).collect(),
         );
-        if let Some((file, number)) =
-            frame.symbols().first().and_then(|symbol| symbol.file().zip(symbol.line()))
-        {
+        if let Some((file, number)) = frame.symbols().first().and_then(|symbol| symbol.file().zip(symbol.line())) {
             line += &format!(" at {file:.LONGEST_NAME$}:{number}");
         }
         lines.push(line);
     }
     // The frames that raise a panic or report an error are the same every time.
     let is_plumbing = |line: &String| {
-        ["std::", "core::", "__rustc::", "rust_", "wasmill_sdk::host"]
-            .iter()
-            .any(|start| line.starts_with(start))
+        ["std::", "core::", "__rustc::", "rust_", "wasmill_sdk::host"].iter().any(|start| line.starts_with(start))
     };
     lines.drain(..lines.iter().take_while(|line| is_plumbing(line)).count());
     lines.dedup();

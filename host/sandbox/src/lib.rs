@@ -34,9 +34,7 @@ pub trait Source {
 
     /// Names the records that a failed guest had in hand. By default, by their keys.
     fn place(&self, cursor: Cursor) -> Option<Place> {
-        let Cursor::At(records) = cursor else { return None };
-        let key = |index: &usize| self.batch().key(*index).map(wasmill_abi::text::excerpt);
-        Some(Place::Keys(key(records.start())?, key(records.end())?))
+        cursor.keys(self.batch())
     }
 }
 
@@ -56,10 +54,21 @@ pub trait Sink {
 pub enum Cursor {
     /// It had not begun, or had reached the end and was done with every record.
     Outside,
+    /// It had read on from the record that it held, which was the last before the current batch.
+    Earlier,
     /// It held these records of the current batch.
     At(RangeInclusive<usize>),
     /// It had read everything, and may have held any of it.
     Anywhere,
+}
+
+impl Cursor {
+    /// The keys that it points at in `batch`.
+    pub fn keys(&self, batch: Batch) -> Option<Place> {
+        let Cursor::At(records) = self else { return None };
+        let key = |index: &usize| batch.key(*index).map(wasmill_abi::text::excerpt);
+        Some(Place::Keys(key(records.start())?, key(records.end())?))
+    }
 }
 
 /// A source of one batch, or of none if that is empty.

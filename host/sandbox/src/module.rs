@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{Read, Seek};
 
 use wasmill_job::{Cause, Fault, Function, Manifest, ModuleKind};
 use wasmtime::{Config, Engine, ExternType, InstancePre, Linker, OperatorCost, Store, WasmBacktraceDetails};
@@ -63,22 +64,28 @@ impl Sandbox {
     ///
     /// `compiled` is run as native code. It must hold exactly what [`compile`] returned, and never change.
     #[allow(unsafe_code)]
-    pub unsafe fn load(&self, name: &str, compiled: File) -> Result<Module, Fault> {
+    pub unsafe fn load(&self, name: &str, mut compiled: File) -> Result<Module, Fault> {
+        let engine = self.linker.engine();
         // SAFETY: the caller's promise.
-        let module = unsafe { wasmtime::Module::deserialize_open_file(self.linker.engine(), compiled) };
-        let module = module.map_err(grids_fault)?;
+        let module = match unsafe { wasmtime::Module::deserialize_open_file(engine, compiled.try_clone()?) } {
+            Ok(module) => module,
+            // A file system that is mounted `noexec` allows only a copy to run.
+            Err(_) => {
+                let mut code = Vec::new();
+                compiled.rewind().and_then(|()| compiled.read_to_end(&mut code))?;
+                // SAFETY: as above.
+                unsafe { wasmtime::Module::deserialize(engine, code) }.map_err(grids_fault)?
+            }
+        };
         self.check_imports(name, &module)?;
         let manifest = read_exports(&module).map_err(|lack| unusable(format!("{name} {lack}")))?;
-        let linked =
-            self.linker.instantiate_pre(&module).map_err(|error| unusable(format!("{name}: {error:#}")))?;
+        let linked = self.linker.instantiate_pre(&module).map_err(|error| unusable(format!("{name}: {error:#}")))?;
         Ok(Module { linked, runtime: self.runtime.handle().clone(), manifest })
     }
 
     fn check_imports(&self, name: &str, module: &wasmtime::Module) -> Result<(), Fault> {
-        let mut store =
-            Store::new(self.linker.engine(), State::new(wasmtime_wasi::WasiCtx::builder().build_p1()));
-        let Some(import) =
-            module.imports().find(|import| self.linker.get_by_import(&mut store, import).is_none())
+        let mut store = Store::new(self.linker.engine(), State::new(wasmtime_wasi::WasiCtx::builder().build_p1()));
+        let Some(import) = module.imports().find(|import| self.linker.get_by_import(&mut store, import).is_none())
         else {
             return Ok(());
         };
@@ -114,15 +121,11 @@ fn read_exports(module: &wasmtime::Module) -> Result<Manifest, String> {
     }
     exports("_initialize")?;
     let mut manifest = Manifest::new(ModuleKind::Sdk);
-    for function in
-        [Function::Describe, Function::Map, Function::Combine, Function::Reduce, Function::Partition]
-    {
+    for function in [Function::Describe, Function::Map, Function::Combine, Function::Reduce, Function::Partition] {
         manifest.functions.extend(exports(&function.to_string())?.then_some(function));
     }
     if manifest.functions.is_empty() {
-        return Err(
-            "exports neither `map`, as an SDK module does, nor `_start`, as a WASI command does".to_owned()
-        );
+        return Err("exports neither `map`, as an SDK module does, nor `_start`, as a WASI command does".to_owned());
     }
     Ok(manifest)
 }

@@ -43,9 +43,8 @@ pub enum Reading {
     NotBegun,
     /// The source's batch did not fit the guest's buffer, and waits for a larger one.
     Offered,
-    /// The guest has the source's batch, and keeps its cursor at this address.
+    /// The guest has the source's batch or its end, and keeps its cursor at this address.
     Delivered(u32),
-    Ended,
 }
 
 /// A host function's view of its caller.
@@ -106,12 +105,7 @@ impl<'a> Call<'a> {
         }
         let memory = caller.data().memory.ok_or_else(|| Cause::Trap("it has no `memory`".into()))?;
         let (memory, state) = memory.data_and_store_mut(caller);
-        Ok(Call {
-            memory,
-            wasi: &mut state.wasi,
-            descriptors: &mut state.descriptors,
-            link: state.link.borrow(),
-        })
+        Ok(Call { memory, wasi: &mut state.wasi, descriptors: &mut state.descriptors, link: state.link.borrow() })
     }
 
     /// Checks that `count` items of `size` bytes from `address` lie in the guest's memory.
@@ -127,10 +121,6 @@ impl<'a> Call<'a> {
         let range = self.range(address, 1, bytes.len())?;
         self.memory[range].copy_from_slice(bytes);
         Ok(())
-    }
-
-    pub fn charge_for_bytes(&self, bytes: usize) -> Result<(), Fault> {
-        self.link.account.burn(bytes as u64 / BYTES_PER_FUEL)
     }
 }
 
@@ -165,24 +155,11 @@ pub fn settle_fuel(mut store: StoreContextMut<State>, hook: CallHook) -> wasmtim
 /// Passing the quota ends the task with a clear error, where a failed `memory.grow` would end it
 /// with the guest's own obscure one. A host that is short of memory is never the guest's to see.
 impl ResourceLimiter for State {
-    fn memory_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        self.grow(
-            (desired - current) as u64,
-            desired as u64 <= maximum.map_or(1 << 32, |maximum| maximum as u64),
-        )
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow((desired - current) as u64, desired as u64 <= maximum.map_or(1 << 32, |maximum| maximum as u64))
     }
 
-    fn table_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        maximum: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(8 * (desired - current) as u64, maximum.is_none_or(|maximum| desired <= maximum))
     }
 

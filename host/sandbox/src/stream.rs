@@ -35,10 +35,7 @@ impl Pipes {
                 return Ok(0);
             }
             let batch = source.batch();
-            batch
-                .iter()
-                .try_for_each(|entry| text::push_line(batch, entry, &mut self.input))
-                .map_err(malformed)?;
+            batch.iter().try_for_each(|entry| text::push_line(batch, entry, &mut self.input)).map_err(malformed)?;
         }
         let start = self.last_read.end;
         self.last_read = start..self.input.len().min(start + buffer.len());

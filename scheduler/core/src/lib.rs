@@ -58,6 +58,8 @@ pub struct Stage {
     pub weights: Vec<u64>,
     /// What each task needs.
     pub memory: Size,
+    /// Whether that is only a generous default, which must not keep them from a smaller node.
+    pub may_use_less: bool,
     /// Whether they read segments that the stage before left on its nodes.
     pub reads_segments: bool,
 }

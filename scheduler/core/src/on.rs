@@ -4,10 +4,13 @@ use wasmill_job::{AttemptId, JobId, NodeId};
 
 use crate::{Action, Attempt, End, MAX_ATTEMPTS, Scheduler, Stage, Timestamp};
 
-pub fn stage_added(state: &mut Scheduler, job: JobId, stage: Stage, actions: &mut Vec<Action>) {
+pub fn stage_added(state: &mut Scheduler, job: JobId, mut stage: Stage, actions: &mut Vec<Action>) {
     if let Some(largest) = state.slots.largest_memory().filter(|largest| *largest < stage.memory) {
-        actions.push(Action::JobTooLarge(job, largest));
-        return job_ended(state, job, actions);
+        if !stage.may_use_less {
+            actions.push(Action::JobTooLarge(job, largest));
+            return job_ended(state, job, actions);
+        }
+        stage.memory = largest;
     }
     let progress = state.jobs.entry(job).or_default();
     progress.add(stage);
@@ -16,13 +19,7 @@ pub fn stage_added(state: &mut Scheduler, job: JobId, stage: Stage, actions: &mu
     }
 }
 
-pub fn attempt_ended(
-    state: &mut Scheduler,
-    now: Timestamp,
-    attempt: AttemptId,
-    end: End,
-    actions: &mut Vec<Action>,
-) {
+pub fn attempt_ended(state: &mut Scheduler, now: Timestamp, attempt: AttemptId, end: End, actions: &mut Vec<Action>) {
     // A node that we gave up on may still report, and any node may report twice.
     let Some(Attempt { task, node, memory, since }) = state.attempts.remove(&attempt) else { return };
     state.slots.give_back(node, memory);

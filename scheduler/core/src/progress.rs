@@ -49,12 +49,9 @@ struct Rank {
 }
 
 impl Progress {
-    pub fn add(&mut self, Stage { weights, memory, reads_segments }: Stage) {
+    pub fn add(&mut self, Stage { weights, memory, reads_segments, .. }: Stage) {
         self.stages.push(StageProgress {
-            waiting: (0..)
-                .zip(&weights)
-                .map(|(index, &weight)| Rank { weight: Reverse(weight), index })
-                .collect(),
+            waiting: (0..).zip(&weights).map(|(index, &weight)| Rank { weight: Reverse(weight), index }).collect(),
             unfinished: weights.len(),
             tasks: weights
                 .iter()

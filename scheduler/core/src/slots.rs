@@ -33,8 +33,7 @@ impl Slots {
 
     /// Takes a core and `memory` from the node with the most free cores.
     pub fn take(&mut self, memory: Size) -> Option<NodeId> {
-        let fitting =
-            self.nodes.iter_mut().filter(|(_, node)| node.free.cores > 0 && node.free.memory >= memory);
+        let fitting = self.nodes.iter_mut().filter(|(_, node)| node.free.cores > 0 && node.free.memory >= memory);
         let (&id, node) = fitting.max_by_key(|(_, node)| node.free.cores)?;
         node.free.cores -= 1;
         node.free.memory.0 -= memory.0;

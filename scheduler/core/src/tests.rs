@@ -35,7 +35,7 @@ impl World {
     fn add(&mut self, weights: &[u64], reads_segments: bool) {
         self.send(Event::StageAdded(
             JOB,
-            Stage { weights: weights.to_vec(), memory: Size(10), reads_segments },
+            Stage { weights: weights.to_vec(), memory: Size(10), may_use_less: false, reads_segments },
         ));
     }
 
@@ -70,6 +70,14 @@ fn a_task_that_no_node_could_hold_is_refused() {
     let mut world = World::with_node(1, 9);
     world.add(&[1], false);
     assert_eq!(world.others, [Action::JobTooLarge(JOB, Size(9))]);
+}
+
+#[test]
+fn a_default_that_no_node_could_hold_gets_a_node_to_itself() {
+    let mut world = World::with_node(2, 9);
+    let stage = Stage { weights: vec![1, 1], memory: Size(10), may_use_less: true, reads_segments: false };
+    world.send(Event::StageAdded(JOB, stage));
+    assert_eq!(world.tasks(), [(0, 0)]);
 }
 
 #[test]

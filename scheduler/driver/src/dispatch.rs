@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -24,7 +24,14 @@ pub trait Node: Send {
 pub struct Dispatcher {
     /// Unbounded, but each running attempt and each job adds only a few messages a second.
     inbox: Sender<Message>,
-    ids: Arc<(AtomicU32, AtomicU64)>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    nodes: AtomicU32,
+    jobs: AtomicU64,
+    stopped: AtomicBool,
 }
 
 /// How nodes answer.
@@ -73,7 +80,7 @@ impl Dispatcher {
     pub fn start() -> Dispatcher {
         let (inbox, messages) = mpsc::channel();
         std::thread::spawn(move || State::default().serve(&messages));
-        Dispatcher { inbox, ids: Arc::default() }
+        Dispatcher { inbox, shared: Arc::default() }
     }
 
     /// For a node to answer with.
@@ -83,7 +90,7 @@ impl Dispatcher {
 
     /// Starts giving work to a node.
     pub fn add_node(&self, capacity: Capacity, node: impl Node + 'static) -> NodeId {
-        let id = NodeId(self.ids.0.fetch_add(1, Ordering::Relaxed));
+        let id = NodeId(self.shared.nodes.fetch_add(1, Ordering::Relaxed));
         _ = self.inbox.send(Message::NodeJoined(id, capacity, Box::new(node)));
         id
     }
@@ -95,11 +102,16 @@ impl Dispatcher {
 
     /// Ends every job, present and future, with [`Error::Stopped`](crate::Error::Stopped).
     pub fn stop(&self) {
+        self.shared.stopped.store(true, Ordering::Relaxed);
         _ = self.inbox.send(Message::Stop);
     }
 
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.shared.stopped.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn session(&self) -> Session {
-        Session { job: JobId(self.ids.1.fetch_add(1, Ordering::Relaxed)), inbox: self.inbox.clone() }
+        Session { job: JobId(self.shared.jobs.fetch_add(1, Ordering::Relaxed)), inbox: self.inbox.clone() }
     }
 }
 
@@ -141,11 +153,7 @@ impl State {
         }
     }
 
-    fn take_in(
-        &mut self,
-        message: Message,
-        result: &mut Option<Result<Box<Report>, Fault>>,
-    ) -> Option<Event> {
+    fn take_in(&mut self, message: Message, result: &mut Option<Result<Box<Report>, Fault>>) -> Option<Event> {
         Some(match message {
             Message::NodeJoined(id, capacity, node) => {
                 self.nodes.insert(id, node);
@@ -198,10 +206,7 @@ impl State {
                 self.tell(task.job, Update::Accepted { task: task.index as usize, report, took });
             }
             Action::JobFailed(job) => {
-                self.tell(
-                    job,
-                    Update::Failed(result.take().and_then(Result::err).expect("only a fault fails a job")),
-                );
+                self.tell(job, Update::Failed(result.take().and_then(Result::err).expect("only a fault fails a job")));
             }
             Action::StageDone(job) => self.tell(job, Update::StageDone),
             Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),

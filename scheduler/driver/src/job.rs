@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use wasmill_files::Namespace;
 use wasmill_job::{
-    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, Moment, Order, Outcome, Partitioning, Phase,
-    Reduce, Settings, Shuffle, Split, Task, Work,
+    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, Moment, Order, Outcome, Partitioning, Reduce, Settings,
+    Shuffle, SideFile, Split, Task, Work,
 };
 use wasmill_model::{Blob, Hash, InputFile, Size};
 
@@ -48,15 +48,14 @@ impl Driver<'_> {
         files.iter().try_for_each(|file| plan::check_is_text(file))?;
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
-        let mut stages = Stages { session: self.dispatcher.session(), observer, summary, files: Vec::new() };
+        let (session, memory_is_chosen) = (self.dispatcher.session(), job.memory.is_some());
+        let mut stages = Stages { session, observer, memory_is_chosen, summary, files: Vec::new() };
         let bare = Side { settings: Arc::new(settings), limits: job.limits(), side_bytes: 0 };
         let manifests = inspect(&mut stages, &bare, &modules)?;
-        let roles = Roles::assign(
-            job,
-            &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())),
-        )?;
-        let map_side = self.side(&mut stages, job, &bare, Phase::Map)?;
-        let reduce_side = self.side(&mut stages, job, &bare, Phase::Reduce)?;
+        let roles =
+            Roles::assign(job, &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())))?;
+        let side_files = plan::side_files(job, self.store)?;
+        let map_side = bare.with_files(&mut stages, side_files.map)?;
 
         let scale = self.tuning.scale(&files, job.sample);
         let groups = plan::map_inputs(&files, job.sample, scale.split);
@@ -64,20 +63,20 @@ impl Driver<'_> {
         if roles.reducers == Some(0) {
             stages.run("map", map_tasks(&map_side, &roles, groups, None), |_, _| Some(()))?;
         } else {
+            let reduce_side = bare.with_files(&mut stages, side_files.reduce)?;
             let partitioning = partitioning(&mut stages, &map_side, &roles, &groups, scale)?;
             let shuffle = Arc::new(Shuffle { combiner: roles.combiner.clone(), partitioning });
-            let (segments, loads) =
-                map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
+            let (segments, loads) = map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
             stages.run("reduce", reduce_tasks(&reduce_side, &roles, &segments, &loads), |_, _| Some(()))?;
         }
-        self.store.commit(&stages.files)?;
+        if !self.store.commit(&stages.files, &|| !self.dispatcher.is_stopped())? {
+            return Err(Error::Stopped);
+        }
         Ok(Summary { parts: stages.files.len() as u64, ..stages.summary })
     }
 
     fn settings(&self, job: &Job) -> Result<Settings, Error> {
-        if job.param.iter().map(|param| param.name.len() + param.value.len()).sum::<usize>() as u64
-            > MAX_PARAMS.0
-        {
+        if job.param.iter().map(|param| param.name.len() + param.value.len()).sum::<usize>() as u64 > MAX_PARAMS.0 {
             return Err(Error::ParamsTooLarge);
         }
         Ok(Settings {
@@ -89,15 +88,13 @@ impl Driver<'_> {
             buffers: self.tuning.buffers,
         })
     }
+}
 
-    fn side(&self, stages: &mut Stages, job: &Job, bare: &Side, phase: Phase) -> Result<Side, Error> {
-        let side_files = plan::side_files(job, phase, self.store)?;
+impl Side {
+    fn with_files(&self, stages: &mut Stages, side_files: Vec<SideFile>) -> Result<Side, Error> {
         let side_bytes = side_files.iter().map(|side| side.blob.file.len).sum();
-        let mut side = Side {
-            settings: Arc::new(Settings { side_files, ..(*bare.settings).clone() }),
-            side_bytes,
-            ..*bare
-        };
+        let settings = Arc::new(Settings { side_files, ..(*self.settings).clone() });
+        let mut side = Side { settings, side_bytes, ..*self };
         if side.settings.side_files.iter().any(|side| side.is_archive) {
             stages.run("unpack", vec![side.task(Work::Unpack, 0)], |_, outcome| {
                 let Outcome::Unpacked(bytes) = outcome else { return None };
@@ -107,26 +104,14 @@ impl Driver<'_> {
         }
         Ok(side)
     }
-}
 
-impl Side {
     fn task(&self, work: Work, weight: u64) -> (Task, u64) {
-        (
-            Task {
-                settings: self.settings.clone(),
-                limits: self.limits.for_task(weight, self.side_bytes),
-                work,
-            },
-            weight,
-        )
+        let limits = self.limits.for_task(weight, self.side_bytes, work.starts());
+        (Task { settings: self.settings.clone(), limits, work }, weight)
     }
 }
 
-fn inspect(
-    stages: &mut Stages,
-    side: &Side,
-    modules: &Modules<Blob>,
-) -> Result<BTreeMap<[u8; 32], Manifest>, Error> {
+fn inspect(stages: &mut Stages, side: &Side, modules: &Modules<Blob>) -> Result<BTreeMap<[u8; 32], Manifest>, Error> {
     let distinct: BTreeMap<_, _> = modules.iter().map(|module| (*module.hash.as_bytes(), module)).collect();
     let distinct: Vec<_> = distinct.into_iter().collect();
     let tasks = distinct.iter().map(|(_, module)| side.task(Work::Inspect((*module).clone()), 0)).collect();
@@ -170,12 +155,7 @@ fn partitioning(
     Ok(Partitioning::Ranges(boundaries))
 }
 
-fn map_tasks(
-    side: &Side,
-    roles: &Roles,
-    groups: Vec<Vec<Split>>,
-    shuffle: Option<&Arc<Shuffle>>,
-) -> Vec<(Task, u64)> {
+fn map_tasks(side: &Side, roles: &Roles, groups: Vec<Vec<Split>>, shuffle: Option<&Arc<Shuffle>>) -> Vec<(Task, u64)> {
     let task = |splits: Vec<Split>| {
         let weight = splits.iter().map(Split::weight).sum();
         side.task(Work::Map { map: roles.map.clone(), splits, shuffle: shuffle.cloned() }, weight)
@@ -184,11 +164,7 @@ fn map_tasks(
 }
 
 /// Returns the segments' names, and each bucket's load over all of them.
-fn map(
-    stages: &mut Stages,
-    tasks: Vec<(Task, u64)>,
-    shuffle: &Shuffle,
-) -> Result<(Arc<[Hash]>, Vec<u64>), Error> {
+fn map(stages: &mut Stages, tasks: Vec<(Task, u64)>, shuffle: &Shuffle) -> Result<(Arc<[Hash]>, Vec<u64>), Error> {
     let segments = tasks.iter().map(|(task, _)| task.hash()).collect();
     let mut totals = vec![0u64; shuffle.partitioning.buckets() as usize];
     stages.run("map", tasks, |_, outcome| {
@@ -207,16 +183,14 @@ fn reduce_tasks(side: &Side, roles: &Roles, segments: &Arc<[Hash]>, loads: &[u64
     };
     let task = |buckets: std::ops::Range<u32>| {
         let weight = loads[buckets.start as usize..buckets.end as usize].iter().sum();
-        let (program, segments, bucket_by_bucket) =
-            (roles.reduce.clone(), segments.clone(), roles.order != Order::Key);
+        let (program, segments, bucket_by_bucket) = (roles.reduce.clone(), segments.clone(), roles.order != Order::Key);
         side.task(Work::Reduce(Reduce { program, native, segments, buckets, bucket_by_bucket }), weight)
     };
     ranges.into_iter().map(task).collect()
 }
 
 fn count_files(groups: &[Vec<Split>]) -> u64 {
-    let mut files: Vec<*const InputFile> =
-        groups.iter().flatten().map(|split| Arc::as_ptr(&split.file)).collect();
+    let mut files: Vec<*const InputFile> = groups.iter().flatten().map(|split| Arc::as_ptr(&split.file)).collect();
     files.dedup();
     files.len() as u64
 }

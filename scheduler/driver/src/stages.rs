@@ -14,6 +14,8 @@ use crate::{Error, Observer, StageSummary, Summary};
 pub struct Stages<'a> {
     pub session: Session,
     pub observer: &'a mut dyn Observer,
+    /// Whether the job set its own `--memory`.
+    pub memory_is_chosen: bool,
     pub summary: Summary,
     /// The output so far, by its paths.
     pub files: Vec<(String, Staged)>,
@@ -35,8 +37,10 @@ impl Stages<'_> {
         let memory = tasks.iter().map(|task| memory_of(task)).max().unwrap_or_default();
         let reads_segments = tasks.iter().any(|task| matches!(task.work, Work::Reduce(_)));
         self.observer.stage_started(name, weights.iter().sum());
-        let updates =
-            self.session.add_stage(Stage { weights: weights.clone(), memory, reads_segments }, tasks.clone());
+        let updates = self.session.add_stage(
+            Stage { weights: weights.clone(), memory, may_use_less: !self.memory_is_chosen, reads_segments },
+            tasks.clone(),
+        );
 
         let (mut done, mut total_done, mut task_seconds) = (vec![0; tasks.len()], 0, Duration::ZERO);
         let mut parts = BTreeMap::new();
@@ -62,12 +66,7 @@ impl Stages<'_> {
         for (index, parts) in parts {
             self.files.extend(parts.into_iter().map(|part| (path_of(&part, &tasks, index), part.staged)));
         }
-        self.summary.stages.push(StageSummary {
-            name,
-            tasks: tasks.len(),
-            seconds: started.elapsed(),
-            task_seconds,
-        });
+        self.summary.stages.push(StageSummary { name, tasks: tasks.len(), seconds: started.elapsed(), task_seconds });
         Ok(())
     }
 
@@ -95,8 +94,7 @@ fn memory_of(task: &Task) -> Size {
 /// The numbers of a stage all have one width, so that names sort as the parts do.
 fn path_of(part: &Part, tasks: &[Arc<Task>], index: usize) -> String {
     let width = (tasks.len() - 1).to_string().len().max(5);
-    let before_shuffle =
-        if matches!(tasks[index].work, Work::Map { shuffle: Some(_), .. }) { "m-" } else { "" };
+    let before_shuffle = if matches!(tasks[index].work, Work::Map { shuffle: Some(_), .. }) { "m-" } else { "" };
     let separator = if part.output.is_empty() { "" } else { "/" };
     format!("{}{separator}part-{before_shuffle}{index:0width$}", part.output)
 }

@@ -49,6 +49,8 @@ pub enum Place {
         file: BString,
         /// One line, or for a stream module those that it last read.
         lines: RangeInclusive<u64>,
+        /// Line 1 is the first that starts at this offset or after it. It is 0 except far into a file.
+        from_byte: u64,
         /// The start of the line, if there is only one.
         excerpt: Option<String>,
     },
@@ -71,13 +73,9 @@ pub enum Cause {
     Scratch(Size),
     #[error("used more than {0} counters; raise --max-counters")]
     Counters(u32),
-    #[error("overflowed the counter {0:?}")]
-    CounterOverflow(String),
     #[error("gave a counter a name of more than 256 bytes")]
     CounterName,
-    #[error(
-        "named an output {0:?}; use up to 128 letters, digits and `-_.=`, not starting with `.`, `_` or `part-`"
-    )]
+    #[error("named an output {0:?}; use up to 128 letters, digits and `-_.=`, not starting with `.`, `_` or `part-`")]
     OutputName(String),
     #[error("wrote more than 256 named outputs in one task")]
     NamedOutputs,
@@ -140,11 +138,12 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Place::File(file) => file.fmt(f),
-            Place::Lines { file, lines, .. } if lines.start() == lines.end() => {
-                write!(f, "{file}, line {}", lines.end())
-            }
-            Place::Lines { file, lines, .. } => {
-                write!(f, "{file}, lines {} to {}", lines.start(), lines.end())
+            Place::Lines { file, lines, from_byte, .. } => {
+                match (lines.start(), lines.end()) {
+                    (first, last) if first == last => write!(f, "{file}, line {first}")?,
+                    (first, last) => write!(f, "{file}, lines {first} to {last}")?,
+                }
+                if *from_byte > 0 { write!(f, " from byte {from_byte}") } else { Ok(()) }
             }
             Place::Keys(first, last) if first == last => write!(f, "key {first}"),
             Place::Keys(first, last) => write!(f, "keys {first} to {last}"),

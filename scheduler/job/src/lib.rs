@@ -14,8 +14,8 @@ pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
 pub use request::Job;
 use serde::{Deserialize, Serialize};
 pub use task::{
-    Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings,
-    Shuffle, SideFile, Split, Task, Work,
+    Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
+    SideFile, Split, Task, Work,
 };
 
 /// Names a job within one scheduler.

@@ -11,6 +11,8 @@ use crate::{Fuel, Timeout};
 const BASE_FUEL: u64 = 2_000_000_000;
 /// Word count in Rust needs about 20, and an interpreter a few thousand.
 const FUEL_PER_BYTE: u64 = 10_000;
+/// Each start after the first counts as this much input, which is the fuel to start an interpreter.
+const RESTART_BYTES: u64 = 50_000;
 const BASE_MEMORY: Size = Size::mib(512);
 /// A side file usually becomes a hash table several times its size.
 const MEMORY_PER_SIDE_BYTE: u64 = 10;
@@ -56,10 +58,10 @@ pub struct LimitOverrides {
 }
 
 impl LimitOverrides {
-    /// The limits of a task with so many bytes of input and of side files.
-    pub fn for_task(&self, input: u64, side_files: u64) -> Limits {
-        let scaled =
-            |base: u64, per_byte: u64| base.saturating_add(per_byte.saturating_mul(input + side_files));
+    /// The limits of a task with so many bytes of input and of side files, whose guest starts so often.
+    pub fn for_task(&self, input: u64, side_files: u64, starts: u64) -> Limits {
+        let bytes = input + side_files + (RESTART_BYTES + side_files).saturating_mul(starts.saturating_sub(1));
+        let scaled = |base: u64, per_byte: u64| base.saturating_add(per_byte.saturating_mul(bytes));
         let fuel = self.fuel.map_or(scaled(BASE_FUEL, FUEL_PER_BYTE), |fuel| fuel.0);
         let seconds = BASE_SECONDS + fuel.max(scaled(BASE_FUEL, FUEL_PER_BYTE)) / SLOWEST_FUEL_PER_SECOND;
         let memory = Size(BASE_MEMORY.0.saturating_add(MEMORY_PER_SIDE_BYTE.saturating_mul(side_files)));

@@ -130,9 +130,7 @@ impl FromStr for Param {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once('=') {
-            Some((name, _)) if name.starts_with("WASMILL_") => {
-                Err("names that start with WASMILL_ are reserved")
-            }
+            Some((name, _)) if name.starts_with("WASMILL_") => Err("names that start with WASMILL_ are reserved"),
             Some((name, value)) if !name.is_empty() && !text.contains('\0') => {
                 Ok(Param { name: name.to_owned(), value: value.to_owned() })
             }
@@ -148,9 +146,7 @@ impl FromStr for Fraction {
         // A bare 1 could mean all of it or a hundredth, so the sign is needed.
         let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
         let percent = percent.filter(|percent| *percent > 0.0 && *percent <= 100.0);
-        percent
-            .map(|percent| Fraction(percent / 100.0))
-            .ok_or("expected a percentage up to 100%, such as 1% or 0.5%")
+        percent.map(|percent| Fraction(percent / 100.0)).ok_or("expected a percentage up to 100%, such as 1% or 0.5%")
     }
 }
 
@@ -196,12 +192,8 @@ impl FromStr for Timeout {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let time =
-            humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&format!("{text}s")));
-        time.ok()
-            .filter(|time| !time.is_zero())
-            .map(Timeout)
-            .ok_or("expected a length of time, such as 90s, 10m or 2h")
+        let time = humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&format!("{text}s")));
+        time.ok().filter(|time| !time.is_zero()).map(Timeout).ok_or("expected a length of time, such as 90s, 10m or 2h")
     }
 }
 
@@ -264,9 +256,6 @@ pub(crate) mod params_as_table {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Param>, D::Error> {
         let table = BTreeMap::<String, Spelled>::deserialize(from)?;
-        table
-            .iter()
-            .map(|(name, value)| format!("{name}={value}").parse().map_err(serde::de::Error::custom))
-            .collect()
+        table.iter().map(|(name, value)| format!("{name}={value}").parse().map_err(serde::de::Error::custom)).collect()
     }
 }

@@ -88,9 +88,9 @@ pub struct Usage {
     pub peak_process_memory: u64,
 }
 
-/// Totals by name.
+/// Totals by name, wide enough that the order of adding can never matter.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters(pub BTreeMap<String, i64>);
+pub struct Counters(pub BTreeMap<String, i128>);
 
 impl Manifest {
     /// A module that has declared nothing.
@@ -149,9 +149,9 @@ impl Counters {
     const MAX_NAME_BYTES: usize = 256;
 
     /// Adds to a counter, of which there may be `limit`.
-    pub fn add(&mut self, name: &str, amount: i64, limit: u32) -> Result<(), Cause> {
+    pub fn add(&mut self, name: &str, amount: i128, limit: u32) -> Result<(), Cause> {
         if let Some(total) = self.0.get_mut(name) {
-            *total = total.checked_add(amount).ok_or_else(|| Cause::CounterOverflow(name.to_owned()))?;
+            *total = total.saturating_add(amount);
         } else if name.len() > Counters::MAX_NAME_BYTES {
             return Err(Cause::CounterName);
         } else if self.0.len() >= limit as usize {

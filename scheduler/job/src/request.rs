@@ -118,13 +118,8 @@ impl Job {
             Some(CombinerChoice::Module(path)) => Some(path),
             _ => None,
         };
-        let single = [
-            self.module.as_mut(),
-            self.output.as_mut(),
-            self.mapper.as_mut(),
-            self.reducer.as_mut(),
-            combiner,
-        ];
+        let single =
+            [self.module.as_mut(), self.output.as_mut(), self.mapper.as_mut(), self.reducer.as_mut(), combiner];
         let side = self.file.iter_mut().chain(&mut self.archive).map(|side| &mut side.path);
         for path in single.into_iter().flatten().chain(&mut self.input).chain(side) {
             *path = folder.join(&*path);
@@ -170,8 +165,6 @@ mod tests {
 
     #[test]
     fn an_unknown_setting_is_refused() {
-        assert!(
-            toml::from_str::<Job>("reduces = 3").unwrap_err().to_string().contains("unknown field `reduces`")
-        );
+        assert!(toml::from_str::<Job>("reduces = 3").unwrap_err().to_string().contains("unknown field `reduces`"));
     }
 }

@@ -215,6 +215,18 @@ impl Task {
     }
 }
 
+impl Work {
+    /// How many instances of its main module it starts. A stream mapper needs one for each file.
+    pub fn starts(&self) -> u64 {
+        match self {
+            Work::Sample { map, splits, .. } | Work::Map { map, splits, .. } if map.kind == ModuleKind::Stream => {
+                splits.chunk_by(|a, b| a.file == b.file).count() as u64
+            }
+            _ => 1,
+        }
+    }
+}
+
 impl Buffers {
     /// A record's load is its bytes and this, which stands for its place in an index.
     pub const LOAD_PER_RECORD: usize = 16;
@@ -244,8 +256,7 @@ impl Split {
 impl Shuffle {
     fn programs(&self) -> impl Iterator<Item = &Program> {
         let combiner = if let Some(Combiner::Guest(program)) = &self.combiner { Some(program) } else { None };
-        let partitioner =
-            if let Partitioning::Guest(program, _) = &self.partitioning { Some(program) } else { None };
+        let partitioner = if let Partitioning::Guest(program, _) = &self.partitioning { Some(program) } else { None };
         combiner.into_iter().chain(partitioner)
     }
 }

@@ -20,7 +20,9 @@ pub trait Namespace: Send + Sync {
     fn blob(&self, path: &Path) -> Result<Blob, Error>;
 
     /// Makes the job's output appear, durably and all at once, holding these files at these paths.
-    fn commit(&self, files: &[(String, Staged)]) -> Result<(), Error>;
+    ///
+    /// `go_on` is asked at the last moment. If it says no, nothing changes, and this returns false.
+    fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, Error>;
 }
 
 /// What a node needs.
@@ -58,8 +60,6 @@ pub enum Error {
     NotAFile(PathBuf),
     #[error("{} is a folder; pack it as a .zip or .tar.gz and use --archive", .0.display())]
     Folder(PathBuf),
-    #[error("{} links to a folder that holds it", .0.display())]
-    LinkLoop(PathBuf),
     #[error("{0} changed while the job was running")]
     Changed(BString),
     #[error("the output {} already exists; add --overwrite to replace it", .0.display())]

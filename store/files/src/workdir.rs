@@ -2,9 +2,9 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use rayon::prelude::*;
 
 use crate::{Error, at};
 
@@ -15,7 +15,7 @@ const LOCK: &str = "lock";
 /// A folder that is removed when dropped, or else by the next one made beside it.
 #[derive(Debug)]
 pub struct Workdir {
-    folder: TempDir,
+    folder: PathBuf,
     _lock: File,
 }
 
@@ -30,15 +30,32 @@ impl Workdir {
             let lock = tempfile::NamedTempFile::new_in(folder.path())?;
             lock.as_file().lock()?;
             let _lock = lock.persist(folder.path().join(LOCK))?;
-            Ok(Workdir { folder, _lock })
+            Ok(Workdir { folder: folder.keep(), _lock })
         };
         make().map_err(|error: std::io::Error| at(parent)(error.kind()))
     }
 
     /// Where it is.
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
+}
+
+impl Drop for Workdir {
+    fn drop(&mut self) {
+        _ = remove(&self.folder);
+    }
+}
+
+/// The lock goes last, since a sweep passes over a folder that has none.
+fn remove(folder: &Path) -> std::io::Result<()> {
+    let entries: Vec<_> = fs::read_dir(folder)?.collect::<Result<_, _>>()?;
+    // Freeing gigabytes of cached pages is work for every core.
+    let removed = entries.into_par_iter().filter(|entry| entry.file_name() != LOCK).map(|entry| {
+        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
+    });
+    removed.reduce(|| Ok(()), Result::and)?;
+    fs::remove_dir_all(folder)
 }
 
 /// What cannot be removed is somebody else's, and no reason to refuse this job.
@@ -48,7 +65,7 @@ fn sweep(parent: &Path) {
             && let Ok(lock) = File::open(entry.path().join(LOCK))
             && lock.try_lock().is_ok()
         {
-            _ = fs::remove_dir_all(entry.path());
+            _ = remove(&entry.path());
         }
     }
 }

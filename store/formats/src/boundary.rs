@@ -50,9 +50,7 @@ impl TextFile {
         }
         // The decoder drops a leading mark, so it gets the file's own and not a line's.
         let marked = self.file.slice(0..self.mark_len).chain(bytes);
-        Box::new(
-            DecodeReaderBytesBuilder::new().encoding(Some(self.encoding)).bom_sniffing(false).build(marked),
-        )
+        Box::new(DecodeReaderBytesBuilder::new().encoding(Some(self.encoding)).bom_sniffing(false).build(marked))
     }
 
     /// How many of the file's bytes gave `decoded`.

@@ -43,8 +43,7 @@ impl Lines {
         let range = file.lines_of(split)?;
         (self.filled, self.taken) = (0, 0);
         self.entries.clear();
-        self.split =
-            Some(OpenSplit { offset: range.start, reader: file.reader(range), file, exhausted: false });
+        self.split = Some(OpenSplit { offset: range.start, reader: file.reader(range), file, exhausted: false });
         Ok(())
     }
 
@@ -56,8 +55,8 @@ impl Lines {
         self.filled -= std::mem::take(&mut self.taken);
         self.entries.clear();
         loop {
-            // Room for the longest line and its CRLF.
-            let wanted = (self.filled + self.batch_bytes.max(self.filled)).min(MAX_RECORD_BYTES + 2);
+            // A batch at a time, so that a long line brings no crowd of short ones with it.
+            let (searched, wanted) = (self.filled.saturating_sub(1), self.filled + self.batch_bytes);
             if self.buffer.len() < wanted + BLOCK {
                 self.buffer.resize(wanted + BLOCK, 0);
             }
@@ -65,7 +64,9 @@ impl Lines {
                 let read = split.reader.read(&mut self.buffer[self.filled..wanted])?;
                 (self.filled, split.exhausted) = (self.filled + read, read == 0);
             }
-            self.taken = index(&mut self.buffer, self.filled, split.exhausted, &mut self.entries);
+            if split.exhausted || memchr::memchr2(b'\n', b'\r', &self.buffer[searched..self.filled]).is_some() {
+                self.taken = index(&mut self.buffer, self.filled, split.exhausted, &mut self.entries);
+            }
             let first = self.entries.first().map(|entry| Entry::decode(entry).key.size());
             if first.unwrap_or(self.filled.saturating_sub(1)) > MAX_RECORD_BYTES {
                 return Err(Error::LineTooLong { offset: split.offset });
@@ -92,10 +93,7 @@ fn index(buffer: &mut [u8], len: usize, is_last: bool, entries: &mut Vec<[u8; En
     buffer[len..len + BLOCK].fill(0);
     // Until the next byte is known, a final CR may be half of a CRLF.
     let len = len - usize::from(!is_last && buffer[..len].ends_with(b"\r"));
-    let line = |start: usize, end: usize| Entry {
-        key: Span::new(start, end - start, Kind::Bytes),
-        ..Entry::default()
-    };
+    let line = |start: usize, end: usize| Entry { key: Span::new(start, end - start, Kind::Bytes), ..Entry::default() };
     let (mut start, mut after_return) = (0, 0);
     for (block, bytes) in (0..len).step_by(BLOCK).zip(buffer.as_chunks::<BLOCK>().0) {
         let (feeds, returns) = (positions(bytes, b'\n'), positions(bytes, b'\r'));
@@ -121,9 +119,8 @@ fn index(buffer: &mut [u8], len: usize, is_last: bool, entries: &mut Vec<[u8; En
 #[inline(always)]
 fn positions(block: &[u8; BLOCK], byte: u8) -> u64 {
     let lanes = block.as_chunks().0.iter().rev();
-    lanes.fold(0, |mask, lane| {
-        mask << 16 | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask())
-    })
+    lanes
+        .fold(0, |mask, lane| mask << 16 | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()))
 }
 
 #[cfg(test)]
@@ -192,10 +189,7 @@ mod tests {
         // The bytes of Ċ and ਍ hold those of a line feed and a return.
         let text = "Ċ਍\r\n\u{feff}🦀\r\u{0a00}Ā\n";
         for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            check(
-                &utf16(text, to_bytes),
-                &["Ċ਍".as_bytes(), "\u{feff}🦀".as_bytes(), "\u{0a00}Ā".as_bytes()],
-            );
+            check(&utf16(text, to_bytes), &["Ċ਍".as_bytes(), "\u{feff}🦀".as_bytes(), "\u{0a00}Ā".as_bytes()]);
         }
     }
 
@@ -207,6 +201,15 @@ mod tests {
     #[test]
     fn undecodable_bytes_stay_intact() {
         check(b"\xfe\n\xff\n", &[b"\xfe", b"\xff"]);
+    }
+
+    #[test]
+    fn a_long_line_does_not_swell_its_batch() {
+        let mut lines = Lines::new(100);
+        lines.open(extent(&[[b'x'; 5000], [b'\n'; 5000]].concat()), 0..10_000).unwrap();
+        while lines.advance().unwrap() {
+            assert!(lines.batch().entries.len() <= 100);
+        }
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use wasmill_sdk::{
-    Combiner, Emitter, Job, Key, Line, Map, Result, Serde, SortedBy, Text, Values, count, log, now, param,
-    random, side_file,
+    Combiner, Emitter, Job, Key, Line, Map, Result, Serde, SortedBy, Text, Values, count, log, now, param, random,
+    side_file,
 };
 
 wasmill_sdk::job!(choose(&param::<String>("job").ok().flatten().unwrap_or_default()));
@@ -22,9 +22,7 @@ fn choose(name: &str) -> Job {
         "float-sum" => Job::map(floats).combiner(Combiner::Sum),
         "own-float-sum" => Job::map(floats).combine(float_sum).reduce(float_sum),
         "random-keys" => Job::map(random_keys).reduce(list_with_random),
-        "by-length" => {
-            Job::map(pairs).partition(|key, parts| Ok(key.decode::<&[u8]>()?.len() as u32 % parts))
-        }
+        "by-length" => Job::map(pairs).partition(|key, parts| Ok(key.decode::<&[u8]>()?.len() as u32 % parts)),
         "bad-partition" => Job::map(pairs).partition(|_, parts| Ok(parts)),
         "typed" => Job::map(typed).reduce(typed_again),
         "numbers" => Job::map(|line, out| line.parse::<u32>().map(|number| out.emit(number, 1))).reduce(sum),
@@ -167,8 +165,7 @@ struct Lookup {
 impl Lookup {
     fn load() -> Result<Lookup> {
         let text = String::from_utf8(side_file(&param::<String>("table")?.ok_or("no table")?)?)?;
-        let names =
-            text.lines().filter_map(|line| line.split_once('=')).map(|(id, name)| (id.into(), name.into()));
+        let names = text.lines().filter_map(|line| line.split_once('=')).map(|(id, name)| (id.into(), name.into()));
         log(format_args!("the map sees the reduce's file: {}", side_file("suffix").is_ok()));
         Ok(Lookup { names: names.collect(), missed: 0 })
     }
@@ -211,13 +208,16 @@ fn obey(line: Line, out: &mut Emitter) -> Result {
             black_box(vec![1u8; 1 << 20].leak());
         },
         b"write" => (0u64..u64::MAX).for_each(|number| out.emit(number, line)),
+        b"write big" => (0u64..u64::MAX).for_each(|number| out.emit(number, [b'x'; 1000])),
         b"log" => loop {
             log("the same line, over and over");
         },
         b"counters" => (0..u64::MAX).for_each(|number| count(&number.to_string(), 1)),
         b"outputs" => (0..u64::MAX).for_each(|number| out.emit_to(&number.to_string(), line, ())),
+        b"large counts" => (0..3).for_each(|_| count("large", i64::MAX)),
         b"chatter" => (0..100).for_each(|number| log(format_args!("line {number} \x1b[2J"))),
         b"huge" => out.emit(line, vec![b'x'; 3 << 20]),
+        [0, ..] => {}
         _ => out.emit(line, ()),
     }
     Ok(())
@@ -233,6 +233,7 @@ fn descend(depth: u64) -> u64 {
     if depth == u64::MAX { 0 } else { descend(depth + 1).rotate_left(3) ^ depth }
 }
 
-fn fail_on_b(key: Key, _: &mut Values, _: &mut Emitter) -> Result {
+fn fail_on_b(key: Key, values: &mut Values, _: &mut Emitter) -> Result {
+    values.count();
     if key.decode::<&str>()? == "b" { Err("b is not allowed".into()) } else { Ok(()) }
 }

@@ -38,8 +38,7 @@ wasmill_sdk::job!(Job::map_with(|| Ok(NewWords::default())).reduce(reduce));
 
 #[test]
 fn lists_each_file_once() -> Result {
-    let test =
-        wasmill_sdk::testing::Test::new(job()).input_named("b.txt", "x y\nx").input_named("a.txt", "y");
+    let test = wasmill_sdk::testing::Test::new(job()).input_named("b.txt", "x y\nx").input_named("a.txt", "y");
     assert_eq!(test.run()?.output, "x\tb.txt\ny\ta.txt\tb.txt\n");
     Ok(())
 }

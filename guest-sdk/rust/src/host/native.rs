@@ -42,8 +42,7 @@ pub fn connect<T>(channel: &mut dyn Channel, run: impl FnOnce() -> T) -> T {
         }
     }
     // SAFETY: this changes only the lifetime, and the pointer is withdrawn before that ends.
-    let channel =
-        unsafe { std::mem::transmute::<NonNull<dyn Channel + '_>, NonNull<dyn Channel>>(channel.into()) };
+    let channel = unsafe { std::mem::transmute::<NonNull<dyn Channel + '_>, NonNull<dyn Channel>>(channel.into()) };
     let _connection = Connection(CHANNEL.replace(Some(channel)));
     run()
 }

@@ -11,14 +11,7 @@ mod wasmill {
     #[link(wasm_import_module = "wasmill_v1")]
     unsafe extern "C" {
         pub fn read(buffer: *mut u8, capacity: usize, header: *mut wasmill_abi::Header) -> usize;
-        pub fn emit(
-            bytes: *const u8,
-            len: usize,
-            entries: *const u8,
-            count: usize,
-            name: *const u8,
-            name_len: usize,
-        );
+        pub fn emit(bytes: *const u8, len: usize, entries: *const u8, count: usize, name: *const u8, name_len: usize);
         pub fn count(name: *const u8, len: usize, amount: i64);
         pub fn fail(message: *const u8, len: usize);
     }
@@ -103,17 +96,15 @@ pub fn log(text: &str) {
 
 pub fn variable(name: &str) -> Option<String> {
     thread_local!(static ENVIRONMENT: String = environment());
-    ENVIRONMENT.with(|all| {
-        all.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
-    })
+    ENVIRONMENT
+        .with(|all| all.split('\0').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned))
 }
 
 pub fn read_file(path: &str) -> Option<Vec<u8>> {
     let (mut fd, mut stat) = (0, [0; 8]);
     // SAFETY: the host reads the path, and writes only through the two references.
     let opened = unsafe {
-        wasi::path_open(wasi::SIDE_FILES, 0, path.as_ptr(), path.len(), 0, wasi::RIGHT_TO_READ, 0, 0, &mut fd)
-            == 0
+        wasi::path_open(wasi::SIDE_FILES, 0, path.as_ptr(), path.len(), 0, wasi::RIGHT_TO_READ, 0, 0, &mut fd) == 0
             && wasi::fd_filestat_get(fd, &mut stat) == 0
     };
     if !opened {
@@ -123,9 +114,7 @@ pub fn read_file(path: &str) -> Option<Vec<u8>> {
     let mut content = vec![0; usize::try_from(size).unwrap_or(usize::MAX)];
     let (mut rest, mut read) = (&mut content[..], 0);
     // SAFETY: the host writes only within `rest`.
-    while unsafe { wasi::fd_read(fd, &wasi::Buffer(rest.as_mut_ptr(), rest.len()), 1, &mut read) } == 0
-        && read > 0
-    {
+    while unsafe { wasi::fd_read(fd, &wasi::Buffer(rest.as_mut_ptr(), rest.len()), 1, &mut read) } == 0 && read > 0 {
         rest = &mut rest[read..];
     }
     wasi::fd_close(fd);

@@ -58,7 +58,7 @@ impl ser::Serializer for Items<'_, '_> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
-        value.serialize(self)
+        crate::encode::some(self.0, |out| value.serialize(Items(out)))
     }
 
     fn serialize_unit_struct(self, _: &str) -> Done {
@@ -73,13 +73,7 @@ impl ser::Serializer for Items<'_, '_> {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(
-        self,
-        _: &str,
-        index: u32,
-        variant: &str,
-        value: &T,
-    ) -> Done {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, index: u32, variant: &str, value: &T) -> Done {
         self.0.variant(index, variant);
         value.serialize(self)
     }

@@ -25,8 +25,7 @@ impl<'a> Folded<'a> {
 impl Source for Folded<'_> {
     fn advance(&mut self) -> Result<bool, Fault> {
         self.out.entries.clear();
-        let done =
-            self.open.as_mut().map_or(self.out.bytes.len(), |(key, _)| std::mem::take(&mut key.at) as usize);
+        let done = self.open.as_mut().map_or(self.out.bytes.len(), |(key, _)| std::mem::take(&mut key.at) as usize);
         self.out.bytes.drain(..done);
         while self.out.entries.is_empty() {
             if !self.grouped.advance()? {
@@ -37,10 +36,7 @@ impl Source for Folded<'_> {
                 let number = number_in(batch, key, value)?;
                 match &mut self.open {
                     Some((_, total)) if continues => {
-                        *total = self
-                            .fold
-                            .apply(*total, number)
-                            .map_err(|error| failure(batch.field(key), &error))?;
+                        *total = self.fold.apply(*total, number).map_err(|error| failure(batch.field(key), &error))?;
                     }
                     open => {
                         if let Some((key, total)) = *open {

@@ -62,13 +62,7 @@ impl<'a> GuestCombiner<'a> {
                 .sum::<usize>();
             self.next.accept(batch)
         };
-        self.context.call(
-            self.program,
-            Function::Combine,
-            &[],
-            &mut Packed::new(self.sorter),
-            &mut measured,
-        )?;
+        self.context.call(self.program, Function::Combine, &[], &mut Packed::new(self.sorter), &mut measured)?;
         let pays = if std::mem::take(&mut self.on_trial) { is_promising } else { is_worthwhile };
         self.switched_off = self.is_optional && !pays(before, after as u64);
         self.sorter.clear();
@@ -94,9 +88,7 @@ impl Sink for GuestCombiner<'_> {
             record::push(batch, entry, &mut self.encoded);
             if self.encoded.len() >= self.context.buffers.batch {
                 self.hand_to_sorter()?;
-                if self.sorter.load()
-                    >= self.context.buffers.combine / if self.on_trial { TRIAL_DIVISOR } else { 1 }
-                {
+                if self.sorter.load() >= self.context.buffers.combine / if self.on_trial { TRIAL_DIVISOR } else { 1 } {
                     self.flush()?;
                 }
             }

@@ -38,10 +38,7 @@ fn fold_of(native: Native) -> Fold {
 fn number_in(batch: Batch, key: Span, value: Span) -> Result<Number, Fault> {
     #[cold]
     fn not_a_number(batch: Batch, key: Span, value: Span) -> Fault {
-        failure(
-            batch.field(key),
-            &format_args!("its value {} is not a number", text::excerpt(batch.field(value))),
-        )
+        failure(batch.field(key), &format_args!("its value {} is not a number", text::excerpt(batch.field(value))))
     }
     match Number::read(batch.field(value)) {
         Some(number) => Ok(number),
@@ -52,10 +49,5 @@ fn number_in(batch: Batch, key: Span, value: Span) -> Result<Number, Fault> {
 #[cold]
 fn failure(key: Field, problem: &dyn std::fmt::Display) -> Fault {
     let place = Place::Keys(text::excerpt(key), text::excerpt(key));
-    Failure {
-        function: Some(Function::Combine),
-        place: Some(place),
-        ..Cause::Error(problem.to_string()).into()
-    }
-    .into()
+    Failure { function: Some(Function::Combine), place: Some(place), ..Cause::Error(problem.to_string()).into() }.into()
 }

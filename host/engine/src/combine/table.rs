@@ -73,14 +73,7 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn add(
-        &mut self,
-        probe: Probe,
-        bytes: &[u8],
-        key: Span,
-        fold: Fold,
-        number: Number,
-    ) -> Result<(), Refusal> {
+    pub fn add(&mut self, probe: Probe, bytes: &[u8], key: Span, fold: Fold, number: Number) -> Result<(), Refusal> {
         let (mask, is_long) = (self.slots.len() - 1, key.size() > KeyHead::BYTES);
         let whole = || &bytes[key.at as usize..][..key.size()];
         for index in probe.start..probe.start + MAX_PROBES {
@@ -95,12 +88,7 @@ impl Table {
                 if self.len > mask - mask / 4 - 1 || self.long_keys.len() > self.max_long_key_bytes {
                     break;
                 }
-                *slot = Slot {
-                    head: probe.head,
-                    word: key.word,
-                    place: (self.long_keys.len() as u32) << 2,
-                    bits: 0,
-                };
+                *slot = Slot { head: probe.head, word: key.word, place: (self.long_keys.len() as u32) << 2, bits: 0 };
                 slot.set(number);
                 if is_long {
                     key.append(bytes, &mut self.long_keys);

@@ -31,13 +31,11 @@ impl KeyHead {
         let mut state = mix(self.0, key.word.into());
         if key.size() > KeyHead::BYTES {
             let key = &bytes[key.at as usize..][..key.size()];
-            let words = |chunk: &[u8; 16]| {
-                [u128::from_le_bytes(*chunk) as u64, (u128::from_le_bytes(*chunk) >> 64) as u64]
-            };
+            let words =
+                |chunk: &[u8; 16]| [u128::from_le_bytes(*chunk) as u64, (u128::from_le_bytes(*chunk) >> 64) as u64];
             // The last chunk overlaps the one before it, rather than being padded.
             let middle = key[KeyHead::BYTES..key.len() - 1].as_chunks().0;
-            state =
-                middle.iter().chain(key.last_chunk()).fold(state, |state, chunk| mix(words(chunk), state));
+            state = middle.iter().chain(key.last_chunk()).fold(state, |state, chunk| mix(words(chunk), state));
         }
         fold(state, 0x9e37_79b9_7f4a_7c15)
     }
@@ -48,6 +46,12 @@ impl KeyHead {
 pub fn prefix(bytes: &[u8], field: Span, depth: usize) -> u64 {
     let len = field.size().saturating_sub(depth).min(8);
     (u64::from_le_bytes(load(bytes, field.at as usize + depth)) & MASKS[len] as u64).swap_bytes()
+}
+
+/// How many bytes two keys start with alike.
+pub fn shared_len(a: &[u8], b: &[u8]) -> usize {
+    let whole = 16 * a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0).take_while(|(a, b)| a == b).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ mod read;
 pub mod record;
 mod write;
 
-pub use key::{KeyHead, prefix};
+pub use key::{KeyHead, prefix, shared_len};
 pub use partition::Partitioner;
 pub use read::{Piece, Pieces, fingerprint};
 pub use write::{Buckets, SegmentWriter};

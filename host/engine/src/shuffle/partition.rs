@@ -6,7 +6,7 @@ use wasmill_job::{Cause, Failure, Fault, Function, Partitioning, Place};
 use wasmill_model::BString;
 use wasmill_sandbox::{Guest, Module, Once};
 
-use super::{KeyHead, prefix};
+use super::{KeyHead, prefix, shared_len};
 use crate::context::Context;
 
 pub enum Partitioner<'a> {
@@ -53,12 +53,9 @@ impl<'a> Partitioner<'a> {
         chosen.clear();
         match self {
             Partitioner::Hash(buckets) => chosen.extend(batch.iter().map(|Entry { key, .. }| {
-                (((KeyHead::of(batch.bytes, key).hash(batch.bytes, key) >> 32) * u64::from(*buckets)) >> 32)
-                    as u32
+                (((KeyHead::of(batch.bytes, key).hash(batch.bytes, key) >> 32) * u64::from(*buckets)) >> 32) as u32
             })),
-            Partitioner::Ranges(ranges) => {
-                chosen.extend(batch.iter().map(|entry| ranges.find(batch, entry.key)))
-            }
+            Partitioner::Ranges(ranges) => chosen.extend(batch.iter().map(|entry| ranges.find(batch, entry.key))),
             Partitioner::Guest(guest, parts) => ask(guest, *parts, batch, chosen)?,
         }
         Ok(())
@@ -67,11 +64,11 @@ impl<'a> Partitioner<'a> {
 
 impl<'a> Ranges<'a> {
     fn new(boundaries: &'a [BString]) -> Self {
-        let shared = boundaries.first().zip(boundaries.last()).map_or(&[][..], |(first, last)| {
-            &first[..first.iter().zip(last.iter()).take_while(|(a, b)| a == b).count()]
-        });
-        let prefix_of =
-            |boundary: &BString| prefix(boundary, Span::new(0, boundary.len(), Kind::Bytes), shared.len());
+        let shared = boundaries
+            .first()
+            .zip(boundaries.last())
+            .map_or(&[][..], |(first, last)| &first[..shared_len(first, last)]);
+        let prefix_of = |boundary: &BString| prefix(boundary, Span::new(0, boundary.len(), Kind::Bytes), shared.len());
         Ranges { boundaries, shared, prefixes: boundaries.iter().map(prefix_of).collect() }
     }
 
@@ -85,8 +82,7 @@ impl<'a> Ranges<'a> {
         let mut bucket = self.prefixes.partition_point(|&boundary| boundary <= prefix);
         if bucket > 0 && self.prefixes[bucket - 1] == prefix {
             let tied = self.prefixes.partition_point(|&boundary| boundary < prefix);
-            bucket =
-                tied + self.boundaries[tied..bucket].partition_point(|boundary| boundary.as_slice() <= key);
+            bucket = tied + self.boundaries[tied..bucket].partition_point(|boundary| boundary.as_slice() <= key);
         }
         bucket as u32
     }
@@ -98,9 +94,7 @@ fn ask(guest: &mut Guest, parts: u32, batch: Batch, chosen: &mut Vec<u32>) -> Re
     let (mut keys, mut entries) = (BatchBuffer::default(), batch.iter().peekable());
     while entries.peek().is_some() {
         keys.clear();
-        while let Some(entry) =
-            entries.next_if(|_| keys.bytes.len() + size_of_val(&*keys.entries) < MAX_KEY_BYTES)
-        {
+        while let Some(entry) = entries.next_if(|_| keys.bytes.len() + size_of_val(&*keys.entries) < MAX_KEY_BYTES) {
             keys.push(batch.field(entry.key), Field::ABSENT, false);
         }
         let (asked, before) = (keys.batch(), chosen.len());
@@ -112,10 +106,7 @@ fn ask(guest: &mut Guest, parts: u32, batch: Batch, chosen: &mut Vec<u32>) -> Re
                         chosen.push(part as u32)
                     }
                     _ => {
-                        return Err(wrong_answer(
-                            key,
-                            format!("it chose part {} of {parts}", text::excerpt(answer)),
-                        ));
+                        return Err(wrong_answer(key, format!("it chose part {} of {parts}", text::excerpt(answer))));
                     }
                 }
             }

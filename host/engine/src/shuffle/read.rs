@@ -47,8 +47,8 @@ impl<'a> Pieces<'a> {
         let mut lists: VecDeque<VecDeque<Piece>> = VecDeque::new();
         lists.resize_with(if apart { reduce.buckets.len() } else { 1 }, VecDeque::new);
         for segment in 0..reduce.segments.len() {
-            let runs = read_index(segments.file(segment)?, &reduce.buckets)
-                .ok_or(Fault::SegmentLost(segment as u32))?;
+            let runs =
+                read_index(segments.file(segment)?, &reduce.buckets).ok_or(Fault::SegmentLost(segment as u32))?;
             for (mut start, buckets) in runs {
                 for buckets in buckets.chunks(if apart { 1 } else { usize::MAX }) {
                     let piece = Piece { segment, start, buckets: buckets.to_vec() };
@@ -108,11 +108,7 @@ impl Segments<'_> {
 }
 
 /// Hashes the content of a reduce's input, by the checksums that stand for it.
-pub fn fingerprint(
-    reduce: &Reduce,
-    supplies: &dyn Supplies,
-    hasher: &mut blake3::Hasher,
-) -> Result<(), Fault> {
+pub fn fingerprint(reduce: &Reduce, supplies: &dyn Supplies, hasher: &mut blake3::Hasher) -> Result<(), Fault> {
     hasher.update([reduce.buckets.start, reduce.buckets.end].map(u32::to_le_bytes).as_flattened());
     for piece in Pieces::locate(reduce, supplies)?.lists.iter().flatten() {
         piece.buckets.iter().for_each(|bucket| _ = hasher.update(&bucket.checksum.to_le_bytes()));

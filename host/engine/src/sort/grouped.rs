@@ -41,8 +41,7 @@ impl<'a> Grouped<'a> {
                 None => !runs.is_empty(),
             };
             if must_spill {
-                let spill =
-                    if let Some(spill) = &mut spill { spill } else { spill.insert(Spill::new(context)?) };
+                let spill = if let Some(spill) = &mut spill { spill } else { spill.insert(Spill::new(context)?) };
                 self.sorter.sort(context.buffers.batch);
                 runs.push(spill.write(self.sorter)?);
                 self.sorter.clear();

@@ -34,8 +34,7 @@ struct Head<const SECONDARY: bool> {
 impl Merge {
     /// Merges neighbours first, if reading all the runs at once would take too much memory.
     pub fn within_memory(context: &Context, mut runs: Vec<Run>) -> Result<Merge, Fault> {
-        let fits =
-            |runs: &[Run]| runs.iter().map(|run| run.largest_block).sum::<usize>() <= context.buffers.sort;
+        let fits = |runs: &[Run]| runs.iter().map(|run| run.largest_block).sum::<usize>() <= context.buffers.sort;
         while runs.len() > 2 && !fits(&runs) {
             let (mut spill, mut merged) = (Spill::new(context)?, Vec::new());
             while !runs.is_empty() {

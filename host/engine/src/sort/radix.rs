@@ -25,9 +25,8 @@ pub fn sort(items: &mut [Item], spare: &mut [Item], counts: &mut Vec<u32>) {
 
 /// Most significant digit first, moving the items from one slice to the other at each level.
 fn sort_between(from: &mut [Item], to: &mut [Item], end_in_from: bool, counts: &mut Vec<u32>) {
-    let (low, high) = from
-        .iter()
-        .fold((u64::MAX, 0), |(low, high), &item| (low.min(prefix_of(item)), high.max(prefix_of(item))));
+    let (low, high) =
+        from.iter().fold((u64::MAX, 0), |(low, high), &item| (low.min(prefix_of(item)), high.max(prefix_of(item))));
     if low == high {
         if !end_in_from {
             to.copy_from_slice(from);

@@ -9,7 +9,7 @@ use wasmill_sandbox::Source;
 use super::MAX_BATCH_RECORDS;
 use super::radix::{self, Item, prefix_of};
 use crate::hints;
-use crate::shuffle::{prefix, record};
+use crate::shuffle::{prefix, record, shared_len};
 
 const PREFIX_BYTES: usize = 7;
 /// In a prefix's last byte: the field goes on. Otherwise that byte holds its length and kind.
@@ -65,11 +65,7 @@ impl Sorter {
     }
 
     /// Adds the `len` bytes of records that `fill` writes.
-    pub fn add(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+    pub fn add(&mut self, len: usize, fill: impl FnOnce(&mut [u8]) -> Result<(), Fault>) -> Result<(), Fault> {
         let (mut at, end) = (self.len, self.len + len);
         if end > u32::MAX as usize {
             return Err(record::broken());
@@ -118,19 +114,14 @@ impl Sorter {
                 self.ties.push(Tie { items, depth: tie.depth + PREFIX_BYTES, ..*tie });
             } else if !tie.in_secondary {
                 equal[1..].iter_mut().for_each(|item| *item |= CONTINUES);
-                self.ties.extend(self.has_secondary_keys.then_some(Tie {
-                    items,
-                    in_secondary: true,
-                    depth: 0,
-                }));
+                self.ties.extend(self.has_secondary_keys.then_some(Tie { items, in_secondary: true, depth: 0 }));
             }
         }
         self.ties[before..].reverse();
     }
 
     fn load_prefixes(&mut self, tie: &mut Tie) {
-        let (bytes, items, in_secondary) =
-            (&self.bytes[..], &mut self.items[tie.items.clone()], tie.in_secondary);
+        let (bytes, items, in_secondary) = (&self.bytes[..], &mut self.items[tie.items.clone()], tie.in_secondary);
         let field = |item: Item| field_of(bytes, item, in_secondary);
         // After two rounds, the fields may well agree for much longer: skip that in one.
         if tie.depth >= 2 * PREFIX_BYTES {
@@ -155,10 +146,7 @@ impl Sorter {
 impl Source for Sorter {
     fn advance(&mut self) -> Result<bool, Fault> {
         let average_size = self.len / self.items.len().max(1);
-        let end = self
-            .items
-            .len()
-            .min(self.next + (self.batch_bytes / (average_size + 1)).clamp(1, MAX_BATCH_RECORDS));
+        let end = self.items.len().min(self.next + (self.batch_bytes / (average_size + 1)).clamp(1, MAX_BATCH_RECORDS));
         for &item in &self.items[self.fetched.min(end)..end] {
             hints::prefetch(&self.bytes, offset_of(item));
             hints::prefetch(&self.bytes, offset_of(item) + average_size.min(64));
@@ -218,12 +206,6 @@ fn field_of(bytes: &[u8], item: Item, in_secondary: bool) -> Span {
 #[inline(always)]
 fn entry_of(bytes: &[u8], item: Item) -> Entry {
     record::read(bytes, offset_of(item)).expect("`add` has read every record")
-}
-
-fn shared_len(a: &[u8], b: &[u8]) -> usize {
-    let whole =
-        16 * a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0).take_while(|(a, b)| a == b).count();
-    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]

@@ -62,9 +62,7 @@ impl<'a> Spill<'a> {
                 }
             }
             let (header, records) = block.split_at_mut(BLOCK_HEADER_BYTES);
-            header.copy_from_slice(
-                [records.len() as u64, checksum(records)].map(u64::to_le_bytes).as_flattened(),
-            );
+            header.copy_from_slice([records.len() as u64, checksum(records)].map(u64::to_le_bytes).as_flattened());
             self.context.use_scratch(block.len())?;
             self.context.usage.borrow_mut().spilled_bytes += block.len() as u64;
             (&*self.file).write_all(&block)?;

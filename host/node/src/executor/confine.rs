@@ -7,7 +7,7 @@ use std::io;
 use landlock::{
     ABI, Access as _, AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
 };
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
+use rustix::process::{self, DumpableBehavior, Signal};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
@@ -21,7 +21,7 @@ const ALLOWED: &[libc::c_long] = &[
     libc::SYS_read, libc::SYS_readv, libc::SYS_pread64, libc::SYS_preadv, libc::SYS_write, libc::SYS_writev,
     libc::SYS_lseek, libc::SYS_close, libc::SYS_fstat, libc::SYS_getdents64, libc::SYS_fadvise64,
     libc::SYS_recvmsg, libc::SYS_recvfrom, libc::SYS_sendmsg, libc::SYS_sendto,
-    // Paths, which Landlock guards.
+    // Paths. Landlock guards opening and making them, but not asking about them.
     libc::SYS_openat, libc::SYS_openat2, libc::SYS_statx, libc::SYS_newfstatat, libc::SYS_readlinkat, libc::SYS_mkdirat,
     #[cfg(target_arch = "x86_64")] libc::SYS_mkdir,
     // Memory.
@@ -45,8 +45,6 @@ pub fn close_inherited_files() {
 pub fn confine(access: &Access) -> io::Result<bool> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let maximum = process::getrlimit(Resource::Nofile).maximum;
-    process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let files_confined = restrict_files(access).map_err(io::Error::other)?;
     let filter = filter().map_err(io::Error::other)?;
     Ok(seccompiler::apply_filter(&filter).is_ok() && files_confined)
@@ -58,10 +56,9 @@ fn restrict_files(access: &Access) -> Result<bool, Box<dyn std::error::Error + S
     let granted = match access {
         Access::Nothing => None,
         Access::Read(folder) => Some((folder, read)),
-        Access::Write(folder) => Some((
-            folder,
-            read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::MakeDir,
-        )),
+        Access::Write(folder) => {
+            Some((folder, read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::MakeDir))
+        }
     };
     if let Some((folder, rights)) = granted {
         ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(folder)?, rights))?;
@@ -93,6 +90,8 @@ mod tests {
     use std::net::UdpSocket;
     use std::os::unix::net::UnixStream;
 
+    use rustix::process::{Resource, Rlimit};
+
     use super::*;
 
     /// Confinement applies to the calling thread, so the rest of the test process keeps its rights.
@@ -104,10 +103,7 @@ mod tests {
         }
         let own_process = process::getpid();
         let confined = || {
-            assert!(
-                restrict_files(&Access::Read(granted.path().to_owned())).unwrap(),
-                "this kernel lacks Landlock"
-            );
+            assert!(restrict_files(&Access::Read(granted.path().to_owned())).unwrap(), "this kernel lacks Landlock");
             seccompiler::apply_filter(&filter().unwrap()).unwrap();
             assert_eq!(fs::read(granted.path().join("file")).unwrap(), b"content");
             assert!(fs::read(other.path().join("file")).is_err());
@@ -117,9 +113,7 @@ mod tests {
             assert!(UdpSocket::bind("127.0.0.1:0").is_err());
             assert!(UnixStream::pair().is_err());
             assert!(process::test_kill_process(own_process).is_err());
-            assert!(
-                process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).is_err()
-            );
+            assert!(process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).is_err());
             assert!(std::process::Command::new("true").spawn().is_err());
             assert_eq!(std::thread::spawn(|| 7).join().unwrap(), 7);
         };

@@ -28,8 +28,7 @@ pub fn serve() -> io::Result<()> {
     #[cfg(not(target_os = "linux"))]
     let confined = false;
     channel.send(&confined, &[])?;
-    let thread =
-        std::thread::Builder::new().stack_size(wasmill_sandbox::STACK_BYTES).spawn(move || obey(&channel))?;
+    let thread = std::thread::Builder::new().stack_size(wasmill_sandbox::STACK_BYTES).spawn(move || obey(&channel))?;
     thread.join().map_err(|_| io::Error::other("the executor panicked"))?
 }
 
@@ -43,14 +42,9 @@ fn obey(channel: &Channel) -> io::Result<()> {
                 let (mut code, mut wasm) = (file()?, Vec::new());
                 file()?.read_to_end(&mut wasm)?;
                 let compiled = wasmill_sandbox::compile(&name, &wasm);
-                channel.send(
-                    &compiled.and_then(|compiled| code.write_all(&compiled).map_err(Fault::from)),
-                    &[],
-                )?;
+                channel.send(&compiled.and_then(|compiled| code.write_all(&compiled).map_err(Fault::from)), &[])?;
             }
-            Order::Unpack { name, into, limit } => {
-                channel.send(&unpack::unpack(&name, file()?, &into, limit), &[])?
-            }
+            Order::Unpack { name, into, limit } => channel.send(&unpack::unpack(&name, file()?, &into, limit), &[])?,
             Order::Run(assignment) => {
                 let supplies = TaskSupplies::new(channel, &loader, &assignment, file()?);
                 let mut result = engine.run(&assignment.task, &supplies);

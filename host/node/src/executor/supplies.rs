@@ -36,13 +36,7 @@ pub struct TaskSupplies<'a> {
 
 impl<'a> TaskSupplies<'a> {
     pub fn new(channel: &'a Channel, loader: &'a Loader, assignment: &'a Assignment, pack: File) -> Self {
-        TaskSupplies {
-            channel,
-            loader,
-            assignment,
-            pack: Arc::new(pack),
-            last_progress: Cell::new(Instant::now()),
-        }
+        TaskSupplies { channel, loader, assignment, pack: Arc::new(pack), last_progress: Cell::new(Instant::now()) }
     }
 
     fn ask(&self, need: Need) -> Result<Vec<File>, Fault> {

@@ -53,8 +53,7 @@ impl Unpacker<'_> {
 
     fn tar(&mut self, archive: impl Read) -> io::Result<()> {
         // Headers and padding are not charged for below, so bound them here.
-        let mut archive =
-            tar::Archive::new(archive.take(self.room.saturating_mul(2).saturating_add(1 << 20)));
+        let mut archive = tar::Archive::new(archive.take(self.room.saturating_mul(2).saturating_add(1 << 20)));
         for entry in archive.entries()? {
             let entry = entry?;
             let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
@@ -74,9 +73,7 @@ impl Unpacker<'_> {
             return Err(io::Error::other(format!("its entry {} would lie outside it", path.display())));
         }
         let path = self.into.join(path);
-        self.charge(
-            BYTES_PER_NAME * path.ancestors().take_while(|name| !name.exists()).count().max(1) as u64,
-        )?;
+        self.charge(BYTES_PER_NAME * path.ancestors().take_while(|name| !name.exists()).count().max(1) as u64)?;
         let Some(content) = content else { return fs::create_dir_all(path) };
         fs::create_dir_all(path.parent().unwrap_or(self.into))?;
         let copied = io::copy(&mut content.take(self.room.saturating_add(1)), &mut File::create(path)?)?;

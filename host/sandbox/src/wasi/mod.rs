@@ -28,11 +28,13 @@ pub struct Descriptors {
     stdio: [Option<u32>; 3],
     /// The host's inode numbers, and those that the guest was told in their place.
     inodes: HashMap<u64, u64>,
+    /// The folder that is being read, and its entries.
+    listed: Option<(i32, Vec<Vec<u8>>)>,
 }
 
 impl Default for Descriptors {
     fn default() -> Self {
-        Descriptors { stdio: [Some(0), Some(1), Some(2)], inodes: HashMap::new() }
+        Descriptors { stdio: [Some(0), Some(1), Some(2)], inodes: HashMap::new(), listed: None }
     }
 }
 
@@ -65,14 +67,23 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })?;
     linker.func_wrap(MODULE, "environ_get", |mut caller: Caller<State>, pointers, strings| {
         let mut call = Call::of(&mut caller)?;
-        let params = call.link.account.settings.params.iter();
-        call.charge_for_bytes(params.map(|(name, value)| 400 + name.len() + value.len()).sum())?;
+        charge_for_environment(&call)?;
         call.stock(async |wasi, memory| stock::environ_get(wasi, memory, pointers, strings))
+    })?;
+    linker.func_wrap(MODULE, "environ_sizes_get", |mut caller: Caller<State>, count, bytes| {
+        let mut call = Call::of(&mut caller)?;
+        charge_for_environment(&call)?;
+        call.stock(async |wasi, memory| stock::environ_sizes_get(wasi, memory, count, bytes))
     })?;
     linker.func_wrap(MODULE, "proc_exit", |status: i32| -> wasmtime::Result<()> {
         Err(Fault::from(Cause::Exit(status)).into())
     })?;
     Ok(())
+}
+
+fn charge_for_environment(call: &Call) -> Result<(), Fault> {
+    let params = call.link.account.settings.params.iter();
+    call.link.account.burn(params.map(|(name, value)| (200 + name.len() + value.len()) as u64).sum())
 }
 
 impl Call<'_> {

@@ -39,13 +39,13 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })?;
     linker.func_wrap(MODULE, "fd_close", |mut caller: Caller<State>, fd: u32| {
         let mut call = Call::of(&mut caller)?;
+        call.descriptors.listed.take_if(|(listed, _)| *listed == fd as i32);
         call.descriptors.stdio.iter_mut().for_each(|open| _ = open.take_if(|open| *open == fd));
         call.stock(async |wasi, memory| stock::fd_close(wasi, memory, fd as i32).await)
     })?;
     linker.func_wrap(MODULE, "fd_renumber", |mut caller: Caller<State>, from: u32, to: u32| {
         let mut call = Call::of(&mut caller)?;
-        let errno =
-            call.stock(async |wasi, memory| stock::fd_renumber(wasi, memory, from as i32, to as i32).await)?;
+        let errno = call.stock(async |wasi, memory| stock::fd_renumber(wasi, memory, from as i32, to as i32).await)?;
         for open in call.descriptors.stdio.iter_mut().filter(|_| errno == SUCCESS) {
             *open = if *open == Some(from) { Some(to) } else { open.filter(|&fd| fd != to) };
         }

@@ -17,29 +17,21 @@ const EVENT_BYTES: usize = 32;
 const MAX_SUBSCRIPTIONS: u32 = 1024;
 
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    linker.func_wrap(
-        MODULE,
-        "clock_time_get",
-        |mut caller: Caller<State>, clock: u32, _precision: u64, time| {
-            let mut call = Call::of(&mut caller)?;
-            let account = call.link.account;
-            let Some(now) = now(account, clock.into()) else { return Ok(INVALID) };
-            pass(account, TICK_NANOS);
-            call.write(time, &now.to_le_bytes())?;
-            Ok(SUCCESS)
-        },
-    )?;
+    linker.func_wrap(MODULE, "clock_time_get", |mut caller: Caller<State>, clock: u32, _precision: u64, time| {
+        let mut call = Call::of(&mut caller)?;
+        let account = call.link.account;
+        let Some(now) = now(account, clock.into()) else { return Ok(INVALID) };
+        pass(account, TICK_NANOS);
+        call.write(time, &now.to_le_bytes())?;
+        Ok(SUCCESS)
+    })?;
     linker.func_wrap(MODULE, "clock_res_get", |mut caller: Caller<State>, _clock: u32, resolution| {
         Call::of(&mut caller)?.write(resolution, &TICK_NANOS.to_le_bytes())?;
         Ok(SUCCESS)
     })?;
-    linker.func_wrap(
-        MODULE,
-        "poll_oneoff",
-        |mut caller: Caller<State>, subscriptions, events, count, done| {
-            Ok(poll(Call::of(&mut caller)?, subscriptions, events, count, done)?)
-        },
-    )?;
+    linker.func_wrap(MODULE, "poll_oneoff", |mut caller: Caller<State>, subscriptions, events, count, done| {
+        Ok(poll(Call::of(&mut caller)?, subscriptions, events, count, done)?)
+    })?;
     // The stock one gives up the core.
     linker.func_wrap(MODULE, "sched_yield", || SUCCESS)?;
     Ok(())
@@ -66,8 +58,7 @@ fn poll(mut call: Call, subscriptions: u32, events: u32, count: u32, done: u32) 
     }
     account.burn(100 * u64::from(count))?;
     let (subscriptions, _) = call.memory[call.range(subscriptions, count, SUBSCRIPTION_BYTES)?].as_chunks();
-    let waits: Option<Vec<u64>> =
-        subscriptions.iter().map(|subscription| wait(account, subscription)).collect();
+    let waits: Option<Vec<u64>> = subscriptions.iter().map(|subscription| wait(account, subscription)).collect();
     let Some(waits) = waits else { return Ok(INVALID) };
     let shortest = waits.iter().copied().min().unwrap_or(0);
     pass(account, shortest);
@@ -82,8 +73,7 @@ fn poll(mut call: Call, subscriptions: u32, events: u32, count: u32, done: u32) 
 fn wait(account: &Account, subscription: &[u8; SUBSCRIPTION_BYTES]) -> Option<u64> {
     match subscription[8] {
         0 => {
-            let (now, timeout) =
-                (now(account, number(&subscription[16..20]))?, number(&subscription[24..32]));
+            let (now, timeout) = (now(account, number(&subscription[16..20]))?, number(&subscription[24..32]));
             let is_absolute = subscription[40] & 1 == 1;
             Some(if is_absolute { timeout.saturating_sub(now) } else { timeout })
         }

@@ -64,34 +64,28 @@ impl Roles {
     pub fn assign(job: &Job, modules: &Modules<Inspected>) -> Result<Roles, Error> {
         let lead = modules.main.as_ref().or(modules.mapper.as_ref()).ok_or(Error::NoModule)?;
         let own = |function| lead.1.functions.contains(&function).then(|| program(lead));
-        let named = |module: &Option<Inspected>, function| {
-            module.as_ref().map(|module| needing(module, function)).transpose()
-        };
+        let named =
+            |module: &Option<Inspected>, function| module.as_ref().map(|module| needing(module, function)).transpose();
 
         let combiner = match &job.combiner {
             None => lead.1.combiner.map(Combiner::Native).or(own(Function::Combine).map(Combiner::Guest)),
             Some(CombinerChoice::None) => None,
             Some(CombinerChoice::Native(native)) => Some(Combiner::Native(*native)),
-            Some(CombinerChoice::Module(_)) => {
-                named(&modules.combiner, Function::Combine)?.map(Combiner::Guest)
-            }
+            Some(CombinerChoice::Module(_)) => named(&modules.combiner, Function::Combine)?.map(Combiner::Guest),
         };
         let needs_shuffle = [
             (job.reducer.is_some(), "--reducer"),
             (job.combiner.is_some() && combiner.is_some(), "--combiner"),
-            (job.order.is_some_and(|order| order != Order::None), "--order"),
+            (job.order.is_some_and(|order| order != Order::None || job.reducers.is_none()), "--order"),
         ];
         let needs_shuffle = needs_shuffle.into_iter().find_map(|(given, flag)| given.then_some(flag));
         let roles = Roles {
             map: needing(modules.mapper.as_ref().unwrap_or(lead), Function::Map)?,
             combiner,
             partitioner: own(Function::Partition),
-            reduce: named(&modules.reducer, Function::Reduce)?
-                .or(modules.main.as_ref().and(own(Function::Reduce))),
+            reduce: named(&modules.reducer, Function::Reduce)?.or(modules.main.as_ref().and(own(Function::Reduce))),
             order: job.order.or(lead.1.order).unwrap_or(Order::Key),
-            reducers: job
-                .reducers
-                .or(lead.1.reducers.filter(|&reducers| reducers > 0 || needs_shuffle.is_none())),
+            reducers: job.reducers.or(lead.1.reducers.filter(|&reducers| reducers > 0 || needs_shuffle.is_none())),
         };
         match (roles.reducers, needs_shuffle) {
             (Some(0), Some(flag)) => Err(Error::NeedsShuffle(flag)),

@@ -29,8 +29,7 @@ const TRIAL_WINDOWS: u64 = 256;
 const SAMPLE_BYTES_PER_BUCKET: u64 = 8 << 10;
 
 pub fn check_is_text(input: &InputFile) -> Result<(), Error> {
-    let ending =
-        input.path.iter().rposition(|&byte| byte == b'.').map_or(&[][..], |dot| &input.path[dot + 1..]);
+    let ending = input.path.iter().rposition(|&byte| byte == b'.').map_or(&[][..], |dot| &input.path[dot + 1..]);
     match NOT_TEXT.iter().find(|(known, _)| ending.eq_ignore_ascii_case(known.as_bytes())) {
         Some((_, format)) => Err(Error::NotText { file: input.file.location.clone(), format }),
         None => Ok(()),
@@ -39,8 +38,7 @@ pub fn check_is_text(input: &InputFile) -> Result<(), Error> {
 
 /// The splits of each map task, in the order of the input.
 pub fn map_inputs(files: &[Arc<InputFile>], sample: Option<Fraction>, split_size: u64) -> Vec<Vec<Split>> {
-    let mut splits: Vec<_> =
-        files.iter().map(|file| Split { file: file.clone(), range: 0..file.file.len }).collect();
+    let mut splits: Vec<_> = files.iter().map(|file| Split { file: file.clone(), range: 0..file.file.len }).collect();
     if let Some(Fraction(share)) = sample {
         let inputs = splits.chunk_by(|a, b| a.file.input == b.file.input);
         splits = inputs.flat_map(|input| windows(input, share, TRIAL_WINDOWS)).collect();
@@ -48,9 +46,7 @@ pub fn map_inputs(files: &[Arc<InputFile>], sample: Option<Fraction>, split_size
     let mut tasks = Vec::new();
     for run in splits.chunk_by(|a, b| size(a).max(size(b)) <= split_size) {
         match run {
-            [large] if size(large) > split_size => {
-                tasks.extend(cut(large, split_size).map(|split| vec![split]))
-            }
+            [large] if size(large) > split_size => tasks.extend(cut(large, split_size).map(|split| vec![split])),
             small => {
                 // Whether a group ends here depends on this file alone, so a new file disturbs one group.
                 let ends_group = |split: &Split| name_hash(split) % split_size < split.weight();
@@ -64,8 +60,7 @@ pub fn map_inputs(files: &[Arc<InputFile>], sample: Option<Fraction>, split_size
 /// Ever larger samples of the maps' input, ending with all of it.
 pub fn samples(groups: &[Vec<Split>], buckets: u32) -> impl Iterator<Item = Vec<Split>> {
     let splits = groups.concat();
-    let first =
-        (u64::from(buckets) * SAMPLE_BYTES_PER_BUCKET) as f64 / splits.iter().map(size).sum::<u64>() as f64;
+    let first = (u64::from(buckets) * SAMPLE_BYTES_PER_BUCKET) as f64 / splits.iter().map(size).sum::<u64>() as f64;
     let shares = std::iter::successors(Some(first), |&share| (share < 1.0).then_some(share * 16.0));
     shares.map(move |share| windows(&splits, share, 4 * u64::from(buckets)))
 }
@@ -100,10 +95,7 @@ fn windows(splits: &[Split], share: f64, count: u64) -> Vec<Split> {
 
 fn cut(split: &Split, split_size: u64) -> impl Iterator<Item = Split> {
     let starts = split.range.clone().step_by(split_size as usize);
-    starts.map(move |start| Split {
-        file: split.file.clone(),
-        range: start..split.range.end.min(start + split_size),
-    })
+    starts.map(move |start| Split { file: split.file.clone(), range: start..split.range.end.min(start + split_size) })
 }
 
 /// Divides a group at its lowest hash until no piece is too heavy.
@@ -118,8 +110,7 @@ fn cap(group: &[Split], limit: u64, tasks: &mut Vec<Vec<Split>>) {
 }
 
 fn name_hash(split: &Split) -> u64 {
-    let seed =
-        twox_hash::XxHash3_64::oneshot_with_seed(split.file.input.into(), &split.range.start.to_le_bytes());
+    let seed = twox_hash::XxHash3_64::oneshot_with_seed(split.file.input.into(), &split.range.start.to_le_bytes());
     twox_hash::XxHash3_64::oneshot_with_seed(seed, &split.file.path)
 }
 

@@ -1,10 +1,10 @@
 //! Turns `--input` flags into files.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use globset::{Glob, GlobMatcher};
 use rayon::prelude::*;
@@ -14,71 +14,94 @@ use super::output::Output;
 use super::{as_path, file_ref};
 use crate::{Error, Listing, at};
 
-struct Walk<'a> {
-    output: &'a Output,
-    hidden: AtomicU64,
+/// A device and an inode.
+type Identity = (u64, u64);
+
+/// What a walk met. It follows no link.
+#[derive(Default)]
+struct Found {
+    files: Vec<(FileRef, Identity)>,
+    folders: Vec<Identity>,
+    links: Vec<PathBuf>,
+    hidden: u64,
 }
 
-/// The folders above the one in hand, by device and inode.
-struct Ancestors<'a>((u64, u64), Option<&'a Ancestors<'a>>);
-
 pub fn list(inputs: &[PathBuf], output: &Output) -> Result<Listing, Error> {
-    let walk = Walk { output, hidden: AtomicU64::new(0) };
-    let mut files = Vec::new();
+    let mut listing = Listing::default();
     for (input, pattern) in (0..).zip(inputs) {
         let (base, roots) = expand(pattern)?;
-        let mut found = gather(roots.into_par_iter().map(|root| walk.follow(root, None)))?;
-        if found.is_empty() {
+        let Found { mut files, hidden, .. } = find(roots, output)?;
+        if files.is_empty() {
             return Err(Error::NoMatch(pattern.clone()));
         }
-        found.sort_unstable_by(|a, b| a.location.cmp(&b.location));
-        found.dedup();
-        files.extend(found.into_iter().map(|file| {
+        files.par_sort_unstable_by(|a, b| a.0.location.cmp(&b.0.location));
+        files.dedup();
+        listing.hidden += hidden;
+        listing.files.extend(files.into_iter().map(|(file, _)| {
             let location = as_path(&file.location);
             let path = location.strip_prefix(&base).unwrap_or(location).as_os_str().as_encoded_bytes().into();
             InputFile { input, path, file }
         }));
     }
-    Ok(Listing { files, hidden: walk.hidden.into_inner() })
+    Ok(listing)
 }
 
-impl Walk<'_> {
-    /// The files at a path that may lead anywhere, even to the output.
-    fn follow(&self, path: PathBuf, above: Option<&Ancestors>) -> Result<Vec<FileRef>, Error> {
-        let metadata = fs::metadata(&path).map_err(at(&path))?;
-        if !metadata.is_dir() && !metadata.is_file() {
-            return Err(Error::NotAFile(path));
+/// Follows links last, so that one like `latest.log` adds nothing to what is read under its own name.
+fn find(roots: Vec<PathBuf>, output: &Output) -> Result<Found, Error> {
+    let mut seen = HashSet::new();
+    let mut found = gather(roots.into_par_iter().map(|root| {
+        let metadata = root.symlink_metadata().map_err(at(&root))?;
+        if metadata.is_dir() || metadata.is_file() {
+            output.keep_clear_of(&root)?;
         }
-        self.output.keep_clear_of(&path)?;
-        self.visit(path, &metadata, above)
+        walk(root, &metadata, &seen)
+    }))?;
+    seen.extend(found.folders.drain(..));
+    let (mut links, mut to_files): (BTreeSet<_>, _) = (found.links.drain(..).collect(), Vec::new());
+    while let Some(link) = links.pop_first() {
+        let target = fs::metadata(&link).map_err(at(&link))?;
+        if target.is_dir() || target.is_file() {
+            output.keep_clear_of(&link)?;
+        }
+        let mut beyond = walk(link, &target, &seen)?;
+        seen.extend(beyond.folders.drain(..));
+        links.extend(beyond.links.drain(..));
+        if target.is_dir() { found = found.and(beyond) } else { to_files.append(&mut beyond.files) }
     }
+    if !to_files.is_empty() {
+        let read: HashSet<_> = found.files.iter().map(|(_, identity)| *identity).collect();
+        found.files.extend(to_files.into_iter().filter(|(_, identity)| !read.contains(identity)));
+    }
+    Ok(found)
+}
 
-    fn visit(
-        &self,
-        path: PathBuf,
-        metadata: &Metadata,
-        above: Option<&Ancestors>,
-    ) -> Result<Vec<FileRef>, Error> {
-        if !metadata.is_dir() {
-            return Ok(vec![file_ref(path, metadata)?]);
-        }
-        let here = Ancestors((metadata.dev(), metadata.ino()), above);
-        if std::iter::successors(above, |folder| folder.1).any(|folder| folder.0 == here.0) {
-            return Err(Error::LinkLoop(path));
-        }
-        gather(entries(&path)?.into_par_iter().map(|entry| {
+fn walk(path: PathBuf, metadata: &Metadata, seen: &HashSet<Identity>) -> Result<Found, Error> {
+    let (mut found, identity) = (Found::default(), (metadata.dev(), metadata.ino()));
+    if metadata.is_symlink() {
+        found.links.push(path);
+    } else if !metadata.is_dir() {
+        found.files.push((file_ref(path, metadata)?, identity));
+    } else if !seen.contains(&identity) {
+        found = gather(entries(&path)?.into_par_iter().map(|entry| {
             if is_hidden(&entry.file_name()) {
-                self.hidden.fetch_add(1, Ordering::Relaxed);
-                return Ok(Vec::new());
+                return Ok(Found { hidden: 1, ..Found::default() });
             }
             let path = entry.path();
             let metadata = entry.metadata().map_err(at(&path))?;
-            if metadata.is_symlink() {
-                self.follow(path, Some(&here))
-            } else {
-                self.visit(path, &metadata, Some(&here))
-            }
-        }))
+            walk(path, &metadata, seen)
+        }))?;
+        found.folders.push(identity);
+    }
+    Ok(found)
+}
+
+impl Found {
+    fn and(mut self, other: Found) -> Found {
+        self.files.extend(other.files);
+        self.folders.extend(other.folders);
+        self.links.extend(other.links);
+        self.hidden += other.hidden;
+        self
     }
 }
 
@@ -137,8 +160,8 @@ fn entries(folder: &Path) -> Result<Vec<DirEntry>, Error> {
     fs::read_dir(folder).and_then(Iterator::collect).map_err(at(folder))
 }
 
-fn gather(lists: impl ParallelIterator<Item = Result<Vec<FileRef>, Error>>) -> Result<Vec<FileRef>, Error> {
-    Ok(lists.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+fn gather(walks: impl ParallelIterator<Item = Result<Found, Error>>) -> Result<Found, Error> {
+    walks.try_reduce(Found::default, |a, b| Ok(a.and(b)))
 }
 
 fn is_hidden(name: &OsStr) -> bool {

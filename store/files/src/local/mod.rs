@@ -26,6 +26,11 @@ impl Local {
         Ok(Local { output: Output::new(output, overwrite)? })
     }
 
+    /// Refuses a file that replacing the output would remove.
+    pub fn protect(&self, path: &Path) -> Result<(), Error> {
+        self.output.keep_clear_of(path)
+    }
+
     /// The folder nearest to the output that exists already.
     pub fn beside_output(&self) -> &Path {
         self.output.existing_parent()
@@ -50,8 +55,9 @@ impl Namespace for Local {
         Ok(Blob { file, hash })
     }
 
-    fn commit(&self, files: &[(String, Staged)]) -> Result<(), Error> {
-        self.output.commit(files)
+    fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, Error> {
+        let built = self.output.build(files)?;
+        if go_on() { self.output.publish(&built).map(|()| true) } else { Ok(false) }
     }
 }
 

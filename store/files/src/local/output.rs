@@ -62,12 +62,16 @@ impl Output {
         Ok((File::create_new(&path).map_err(at(&self.named))?, Staged(as_bytes(path))))
     }
 
-    pub fn commit(&self, files: &[(String, Staged)]) -> Result<(), Error> {
+    /// Returns a synced folder of the files.
+    pub fn build(&self, files: &[(String, Staged)]) -> Result<PathBuf, Error> {
         let built = self.workdir.path().join("output");
-        build(&built, files).map_err(at(&self.named))?;
+        fill(&built, files).map(|()| built).map_err(at(&self.named))
+    }
+
+    pub fn publish(&self, built: &Path) -> Result<(), Error> {
         let parent = self.target.parent().unwrap_or(&self.target);
         fs::create_dir_all(parent).map_err(at(parent))?;
-        self.move_into_place(&built)?;
+        self.move_into_place(built)?;
         let mut made = parent.ancestors().take_while(|folder| folder.starts_with(self.existing_parent()));
         made.try_for_each(sync).map_err(at(&self.named))
     }
@@ -80,12 +84,19 @@ impl Output {
             Err(Errno::EXIST) => Err(Error::OutputExists(self.named.clone())),
             // NFS knows neither flag. A plain rename is still atomic, but cannot replace a full folder.
             Err(Errno::INVAL) if !exists => fs::rename(built, &self.target).map_err(at(&self.named)),
+            Err(Errno::INVAL) if self.overwrite => {
+                let old = self.workdir.path().join("old");
+                fs::rename(&self.target, &old).map_err(at(&self.named))?;
+                fs::rename(built, &self.target)
+                    .inspect_err(|_| _ = fs::rename(&old, &self.target))
+                    .map_err(at(&self.named))
+            }
             result => result.map_err(at(&self.named)),
         }
     }
 }
 
-fn build(root: &Path, files: &[(String, Staged)]) -> std::io::Result<()> {
+fn fill(root: &Path, files: &[(String, Staged)]) -> std::io::Result<()> {
     let mut paths: Vec<_> = files.iter().map(|(name, _)| root.join(name)).collect();
     let folders: BTreeSet<_> =
         paths.iter().filter_map(|path| path.parent()).chain([root]).map(Path::to_owned).collect();

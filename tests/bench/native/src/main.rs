@@ -17,8 +17,8 @@ use wasmill_abi::{Batch, Header};
 use wasmill_engine::{Engine, Purpose, Supplies};
 use wasmill_formats::Extent;
 use wasmill_job::{
-    Buffers, Combiner, ENGINE_VERSION, Fault, LimitOverrides, ModuleKind, Native, Partitioning, Program,
-    Settings, Shuffle, Split, Task, Work,
+    Buffers, Combiner, ENGINE_VERSION, Fault, LimitOverrides, ModuleKind, Native, Partitioning, Program, Settings,
+    Shuffle, Split, Task, Work,
 };
 use wasmill_model::{Blob, FileRef, Hash, InputFile};
 use wasmill_sandbox::{Module, Sandbox, Sink, Source};
@@ -79,17 +79,14 @@ fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
     let file = FileRef { location: "text".into(), len, version: [0; 2] };
     let map = Program { module: Blob { file: file.clone(), hash }, kind: ModuleKind::Sdk };
     let file = Arc::new(InputFile { input: 0, path: "text".into(), file });
-    let shuffle = Arc::new(Shuffle {
-        combiner: Some(Combiner::Native(Native::Sum)),
-        partitioning: Partitioning::Hash(BUCKETS),
-    });
+    let shuffle =
+        Arc::new(Shuffle { combiner: Some(Combiner::Native(Native::Sum)), partitioning: Partitioning::Hash(BUCKETS) });
     let (params, side_files, buffers) = (Default::default(), Vec::new(), Buffers::default());
-    let settings =
-        Arc::new(Settings { engine: ENGINE_VERSION, params, side_files, seed: 0, time: 0, buffers });
+    let settings = Arc::new(Settings { engine: ENGINE_VERSION, params, side_files, seed: 0, time: 0, buffers });
     (0..len).step_by(SPLIT_BYTES as usize).map(move |start| {
         let splits = vec![Split { file: file.clone(), range: start..len.min(start + SPLIT_BYTES) }];
         let work = Work::Map { map: map.clone(), splits, shuffle: Some(shuffle.clone()) };
-        Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0), work }
+        Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0, 1), work }
     })
 }
 
