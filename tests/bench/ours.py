@@ -3,12 +3,14 @@
 import shutil
 import statistics
 import subprocess
+import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from peers import timed
 
 # Each workload's example, and then its inputs.
 WORKLOADS = {
@@ -29,28 +31,28 @@ class Wasmill:
     output: Path
 
     def command(self, example: str, inputs: list[Path]) -> list[str]:
+        """It lacks only the output's path."""
         command = [self.target / "release/wasmill", "run", self.target / f"guests/{example}.wasm"]
         flags = [flag for path in inputs for flag in ("--input", str(path))]
-        return [*map(str, command), *flags, "--output", str(self.output)]
+        return [*map(str, command), *flags, "--output"]
 
     def workload(self, workload: str, data: Path) -> list[str]:
         example, *inputs = WORKLOADS[workload]
         return self.command(example, [data / name for name in inputs])
 
     def seconds(self, command: list[str], runs: int) -> float:
-        """The median, after one run to warm up. The last run's output stays."""
-        times = []
-        for _ in range(1 + runs):
-            shutil.rmtree(self.output, ignore_errors=True)
-            start = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            times.append(time.perf_counter() - start)
+        """The median after one run to warm up, timed as the peers are. The last run's output stays."""
+        shutil.rmtree(self.output, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=self.output.parent) as folder:
+            times = timed(Path(folder), 1 + runs, lambda out: subprocess.check_output([*command, out]))
+            Path(folder, str(runs)).rename(self.output)
         return statistics.median(times[1:])
 
     def peak_bytes(self, command: list[str]) -> int:
         """Each process's own peak of resident memory, added up: more than they held at any one time."""
         shutil.rmtree(self.output, ignore_errors=True)
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process, watching(process.pid) as peaks:
+        process = subprocess.Popen([*command, self.output], stdout=subprocess.DEVNULL)
+        with watching(process.pid) as peaks:
             if process.wait():
                 raise subprocess.CalledProcessError(process.returncode, command)
         return sum(peaks.values())

@@ -57,7 +57,7 @@ def scale(wasmill: Wasmill) -> Rows:
     yield ["Workload", "Usual size", "Ten times", "Growth", "Memory", "Output"], True
     for workload, note, (small, large) in cases:
         before = wasmill.seconds(wasmill.workload(workload, small), RUNS)
-        after = wasmill.seconds(wasmill.workload(workload, large), 3)
+        after = wasmill.seconds(wasmill.workload(workload, large), RUNS)
         memory = wasmill.peak_bytes(wasmill.workload(workload, large))
         with tempfile.TemporaryDirectory(dir=wasmill.output.parent) as theirs:
             peers.duck(workload, large, Path(theirs), 1)
@@ -71,7 +71,7 @@ def scale(wasmill: Wasmill) -> Rows:
 def tree(wasmill: Wasmill) -> Rows:
     """Counts the words of the Linux source as it is unpacked, and again in plain Python."""
     root = inputs.linux_tree()
-    seconds = wasmill.seconds(wasmill.command("wordcount", [root]), 3)
+    seconds = wasmill.seconds(wasmill.command("wordcount", [root]), RUNS)
     expected: Counter[bytes] = Counter()
     files = size = 0
     for folder, folders, names in os.walk(root):

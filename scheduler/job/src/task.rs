@@ -239,7 +239,7 @@ impl Buffers {
 
 impl Default for Buffers {
     fn default() -> Self {
-        Buffers { batch: 128 << 10, combine: 32 << 20, spill: 32 << 20, sort: 128 << 20 }
+        Buffers { batch: 128 << 10, combine: 16 << 20, spill: 32 << 20, sort: 128 << 20 }
     }
 }
 

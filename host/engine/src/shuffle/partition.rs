@@ -21,6 +21,8 @@ pub struct Ranges<'a> {
     shared: &'a [u8],
     /// The eight bytes of each that follow it.
     prefixes: Vec<u64>,
+    /// For each value of a prefix's first 16 bits, how many boundaries lie below it.
+    below: Vec<u16>,
 }
 
 impl<'a> Partitioner<'a> {
@@ -69,7 +71,12 @@ impl<'a> Ranges<'a> {
             .zip(boundaries.last())
             .map_or(&[][..], |(first, last)| &first[..shared_len(first, last)]);
         let prefix_of = |boundary: &BString| prefix(boundary, Span::new(0, boundary.len(), Kind::Bytes), shared.len());
-        Ranges { boundaries, shared, prefixes: boundaries.iter().map(prefix_of).collect() }
+        let prefixes: Vec<_> = boundaries.iter().map(prefix_of).collect();
+        let mut below = Vec::new();
+        for (count, prefix) in (0..).zip(prefixes.iter().map(|prefix| prefix >> 48).chain([1 << 16])) {
+            below.resize(prefix as usize + 1, count);
+        }
+        Ranges { boundaries, shared, prefixes, below }
     }
 
     #[inline(always)]
@@ -79,9 +86,10 @@ impl<'a> Ranges<'a> {
             return if key < self.shared { 0 } else { self.boundaries.len() as u32 };
         }
         let prefix = prefix(batch.bytes, span, self.shared.len());
-        let mut bucket = self.prefixes.partition_point(|&boundary| boundary <= prefix);
+        let [from, to] = [0, 1].map(|next| usize::from(self.below[(prefix >> 48) as usize + next]));
+        let mut bucket = from + self.prefixes[from..to].partition_point(|&boundary| boundary <= prefix);
         if bucket > 0 && self.prefixes[bucket - 1] == prefix {
-            let tied = self.prefixes.partition_point(|&boundary| boundary < prefix);
+            let tied = from + self.prefixes[from..bucket].partition_point(|&boundary| boundary < prefix);
             bucket = tied + self.boundaries[tied..bucket].partition_point(|boundary| boundary.as_slice() <= key);
         }
         bucket as u32

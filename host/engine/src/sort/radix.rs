@@ -5,7 +5,9 @@ pub type Item = u128;
 
 /// Below this, comparing beats counting.
 const SMALL: usize = 48;
-/// The counts and the places being written stay within the first-level cache.
+/// Up to this, the items stay in a core's caches however they scatter, so one pass can place most.
+const CACHED: usize = 1 << 16;
+/// Above that, the places being written must be few enough to stay in the first-level cache.
 const MAX_DIGIT_BITS: u32 = 11;
 
 #[inline(always)]
@@ -33,7 +35,7 @@ fn sort_between(from: &mut [Item], to: &mut [Item], end_in_from: bool, counts: &
         }
         return;
     }
-    let bits = from.len().ilog2().min(MAX_DIGIT_BITS);
+    let bits = if from.len() <= CACHED { from.len().ilog2() + 1 } else { MAX_DIGIT_BITS };
     let shift = ((high - low).ilog2() + 1).saturating_sub(bits);
     let digit = |item: Item| ((prefix_of(item) - low) >> shift) as usize;
 
