@@ -71,7 +71,9 @@ fn the_map_is_told_where_each_line_is_from() {
 #[test]
 fn named_outputs_are_folders_beside_the_parts() {
     let site = Site::with_input("a\n>rejects x\nb\nb\n>rejects y\n");
-    assert_eq!(site.run(":named"), "a\n");
+    let told = String::from_utf8(site.succeed(":named").stdout).unwrap();
+    assert_mentions(&told, &["Wrote 1 part", "with those in rejects/ repeated/"]);
+    assert_eq!(site.text(), "a\n");
     assert_eq!(site.names("out"), ["_SUCCESS", "part-00000", "rejects", "repeated"]);
     assert_eq!([site.read("out/rejects/part-m-00000"), site.read("out/repeated/part-00000")], ["x\ny\n", "b\t2\n"]);
     for name in ["../up", "_SUCCESS", "part-00000", "a/b", ".."] {
@@ -192,8 +194,7 @@ fn a_job_can_be_a_file_that_flags_amend() {
     let site = Site::new();
     site.write("jobs/in", "b\t1\na\t2\nb\t5\n");
     std::fs::copy(crate::site::guest("probe"), site.path("jobs/probe.wasm")).unwrap();
-    let file =
-        "module = 'probe.wasm'\ninput = ['in']\noutput = '../out'\ncombiner = 'max'\nparam = { job = 'pairs' }\n";
+    let file = "module = 'probe.wasm'\ninput = 'in'\noutput = '../out'\ncombiner = 'max'\nparam = { job = 'pairs' }\n";
     site.write("jobs/job.toml", file);
     assert_eq!(site.run("jobs/job.toml"), "a\t2\nb\t5\n");
     assert_eq!(site.run("jobs/job.toml --combiner sum --param other=1"), "a\t2\nb\t6\n");
@@ -206,9 +207,15 @@ fn a_job_can_be_a_file_that_flags_amend() {
 #[test]
 fn bad_usage_has_its_own_status() {
     let site = Site::with_input("a");
-    for words in
-        ["", "@sort --sample 1", "@sort --order up", "@sort --memory lots", "@sort --param x", "@sort --cores 0"]
-    {
+    for words in [
+        "",
+        "@sort --sample 1",
+        "@sort --order up",
+        "@sort --memory lots",
+        "@sort --param x",
+        "@sort --cores 0",
+        "@sort --combiner avg",
+    ] {
         assert_eq!(site.command(words).output().unwrap().status.code(), Some(2), "{words}");
     }
     assert_mentions(&site.fail("@sort --reducers 0 --combiner sum"), &["--combiner needs a shuffle"]);

@@ -51,6 +51,7 @@ fn calls_to_the_host_burn_fuel() {
 #[test]
 fn recursion_overflows_the_stack() {
     check_ends(":obey", "recurse", &["in, line 3: the map function overflowed its stack", "probe::descend"]);
+    check_ends(":obey", "recurse with arrays", &["in, line 3", "overflowed the stack in its own memory"]);
 }
 
 #[test]
@@ -111,5 +112,5 @@ fn a_long_log_is_cut_and_the_job_goes_on() {
 #[test]
 fn a_timeout_is_retried_and_then_names_its_flag() {
     let message = Site::with_input("loop").fail(":obey --fuel 1000T --timeout 500ms");
-    assert_mentions(&message, &["a map task failed 4 times", "500ms; raise --timeout"]);
+    assert_mentions(&message, &["warning: trying again", "map task failed 4 times: in: ", "500ms; raise --timeout"]);
 }

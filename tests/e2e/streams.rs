@@ -27,6 +27,12 @@ fn a_stream_combiner_sees_every_typed_key() {
 }
 
 #[test]
+fn a_record_with_a_newline_is_not_passed_off_as_two() {
+    let message = Site::with_input("two lines").fail(":obey --reducer @stream --param MODE=cat");
+    assert_mentions(&message, &["the reduce function", "holds a newline"]);
+}
+
+#[test]
 fn each_file_gets_a_fresh_instance_that_knows_it() {
     let site = Site::new();
     site.write("in/a", "1\n2");

@@ -20,5 +20,11 @@ pub const MODULE: &str = "wasmill_v1";
 /// The most bytes in one record: an input line, or a key and its value together.
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
 
+/// Whether a named output may be called this: it must make a plain folder beside the parts.
+pub fn is_output_name(name: &str) -> bool {
+    let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.=".contains(c));
+    plain && name.len() <= 128 && !name.starts_with(['.', '_']) && !name.starts_with("part-")
+}
+
 /// The environment variable that tells `partition` how many parts there are.
 pub const PARTS_VARIABLE: &str = "WASMILL_PARTS";

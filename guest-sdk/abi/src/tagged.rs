@@ -17,6 +17,7 @@ const BYTES: u8 = 0x30;
 const SIZED_BYTES: u8 = 0x31;
 const LIST: u8 = 0x40;
 const VARIANT: u8 = 0x50;
+const REVERSED: u8 = 0x60;
 /// Follows a zero that belongs to a string, and so sorts after anything that can follow a string.
 const ESCAPE: u8 = 0xff;
 
@@ -59,6 +60,8 @@ pub enum Token<'a> {
     End,
     /// Three items follow: an enum variant's index, its name and its content.
     Variant,
+    /// An item that sorts backwards: see [`unreverse`].
+    Reversed(&'a [u8]),
 }
 
 impl<'a> Writer<'a> {
@@ -163,6 +166,24 @@ impl<'a> Writer<'a> {
         self.byte(VARIANT);
         self.unsigned(index.into());
         self.bytes(name.as_bytes());
+    }
+
+    /// Writes an item so that it sorts backwards.
+    pub fn reversed(&mut self, write: impl Fn(&mut Writer)) {
+        let (mut short, mut long) = ([0; 64], Vec::new());
+        let mut item = Writer::new(&mut short, 0);
+        write(&mut item);
+        if !item.fits() {
+            long.resize(item.at + Self::SLACK, 0);
+            item = Writer::new(&mut long, 0);
+            write(&mut item);
+        }
+        // Escaped and ended first, so that no item is the start of another.
+        self.byte(REVERSED);
+        for &byte in &item.buffer[..item.at] {
+            self.put(&[!byte, !ESCAPE], 1 + usize::from(byte == 0));
+        }
+        self.put(&[!END, !END], 2);
     }
 
     /// Writes the header and the secondary key of a [`Kind::Sorted`] field, whose value must follow.
@@ -289,6 +310,12 @@ impl<'a> Reader<'a> {
             NULL => Ok(Token::Null),
             VARIANT => Ok(Token::Variant),
             BYTES => self.escaped(),
+            REVERSED => {
+                let len = self.0.windows(2).position(|pair| pair == [!END, !END]).ok_or(CUT_SHORT)?;
+                let (bytes, rest) = self.0.split_at(len);
+                self.0 = &rest[2..];
+                Ok(Token::Reversed(bytes))
+            }
             FLOAT => {
                 let bits = self.number(8)?;
                 Ok(Token::Float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN })))
@@ -338,6 +365,14 @@ impl<'a> Token<'a> {
 /// The content of a [`Token::Escaped`].
 pub fn unescape(bytes: &[u8]) -> impl Iterator<Item = u8> {
     bytes.iter().enumerate().filter(|&(at, _)| at == 0 || bytes[at - 1] != 0).map(|(_, &byte)| byte)
+}
+
+/// The tagged item within a [`Token::Reversed`].
+pub fn unreverse(bytes: &[u8]) -> Vec<u8> {
+    let mut item: Vec<_> = bytes.iter().map(|byte| !byte).collect();
+    let mut after_zero = false;
+    item.retain(|&byte| !std::mem::replace(&mut after_zero, byte == 0));
+    item
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Records as lines of text: for output files, for stream modules and for messages.
 
-use crate::tagged::{Reader, Token, unescape};
+use crate::tagged::{Reader, Token, unescape, unreverse};
 use crate::{Batch, Entry, Field, Kind, Malformed, Span};
 
 /// Deeper than any type that a person writes, and shallow enough for any stack.
@@ -101,6 +101,14 @@ fn push_rarer_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<
         Token::Escaped(bytes) => out.extend(unescape(bytes)),
         Token::List => push_list(reader, depth, out)?,
         Token::End => return Err(Malformed("a tagged field ends a list that it never began")),
+        Token::Reversed(bytes) => {
+            let item = unreverse(bytes);
+            let mut reader = Reader::new(&item);
+            match reader.token()? {
+                Token::Reversed(_) => return Err(Malformed("a tagged item is reversed twice")),
+                token => push_item(token, &mut reader, depth, out)?,
+            }
+        }
         Token::Variant => {
             let (_index, name) = (reader.token()?, reader.token()?);
             out.extend_from_slice(&name.bytes().ok_or(Malformed("an enum variant has no name"))?);
@@ -129,7 +137,7 @@ mod tests {
 
         #[test]
         fn any_bytes_print_in_proportion_or_are_refused(
-            bytes in prop::collection::vec(prop::sample::select(&[0u8, 1, 3, 0x0c, 0x13, 0x15, 0x21, 0x30, 0x31, 0x40, 0x50, 0xff][..]), 0..14),
+            bytes in prop::collection::vec(prop::sample::select(&[0u8, 1, 3, 0x0c, 0x13, 0x15, 0x21, 0x30, 0x31, 0x40, 0x50, 0x60, 0x9f, 0xea, 0xff][..]), 0..14),
             kind in 2u32..4,
         ) {
             let mut text = Vec::new();

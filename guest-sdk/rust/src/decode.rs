@@ -2,8 +2,9 @@
 
 use std::any::type_name;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
-use wasmill_abi::tagged::{Reader, Token};
+use wasmill_abi::tagged::{Reader, Token, unreverse};
 use wasmill_abi::{Field, Kind};
 
 use crate::{Error, Result, Sorted, SortedBy, Text};
@@ -11,6 +12,7 @@ use crate::{Error, Result, Sorted, SortedBy, Text};
 /// A type that can be read from what [`Encode`](crate::Encode) wrote.
 ///
 /// Numbers can also be read from text, such as a stream module writes.
+#[diagnostic::on_unimplemented(note = "read a serde type as `Serde<…>`")]
 pub trait Decode<'a>: Sized {
     /// Reads the item that opens with `first`.
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self>;
@@ -164,6 +166,13 @@ impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
     }
 }
 
+impl<T: for<'a> Decode<'a>> Decode<'_> for Reverse<T> {
+    fn decode(first: Token, _: &mut Reader) -> Result<Self> {
+        let Token::Reversed(bytes) = first else { return Err(mismatch("a `Reverse`", first)) };
+        T::from_value(Field::tagged(&unreverse(bytes))).map(Reverse)
+    }
+}
+
 impl<'a, T: Decode<'a>> Decode<'a> for Vec<T> {
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self> {
         if !matches!(first, Token::List) {
@@ -228,6 +237,7 @@ pub(crate) fn mismatch(wanted: &str, found: Token) -> Error {
         Token::List => "a list or tuple".to_owned(),
         Token::End => "the end of the tuple".to_owned(),
         Token::Variant => "an enum".to_owned(),
+        Token::Reversed(_) => "a `Reverse`".to_owned(),
     };
     format!("expected {wanted}, and found {found}").into()
 }

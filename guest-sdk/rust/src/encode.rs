@@ -1,6 +1,7 @@
 //! What can be a key or a value.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use wasmill_abi::Kind;
 use wasmill_abi::tagged::Writer;
@@ -10,6 +11,9 @@ use crate::Text;
 /// A type that can be emitted. Its encoding sorts as the type does.
 ///
 /// For your own types, derive serde's traits and use [`Serde`](crate::Serde).
+#[diagnostic::on_unimplemented(
+    note = "wrap a serde type in `Serde(…)`; `Sorted` and `SortedBy` can only be the whole of a value"
+)]
 pub trait Encode {
     /// Writes `self` as one tagged item.
     fn encode(&self, out: &mut Writer);
@@ -43,6 +47,7 @@ pub enum Shape<'a> {
 }
 
 /// What can be emitted as a value: any [`Encode`], or a [`Sorted`] or [`SortedBy`].
+#[diagnostic::on_unimplemented(note = "wrap a serde type in `Serde(…)`")]
 pub trait Value {
     /// As [`Encode::shape`].
     #[doc(hidden)]
@@ -214,6 +219,12 @@ impl<T: Encode> Encode for Option<T> {
             Some(value) => some(out, |out| value.encode(out)),
             None => out.null(),
         }
+    }
+}
+
+impl<T: Encode> Encode for Reverse<T> {
+    fn encode(&self, out: &mut Writer) {
+        out.reversed(|out| self.0.encode(out));
     }
 }
 

@@ -40,8 +40,13 @@ pub use input::{Key, Line, Values};
 pub use job::{Combiner, Function, Job, Map, Order, Reduce};
 pub use serde_types::Serde;
 pub use task::{count, log, now, param, random, side_file};
-pub use text::{Fields, FromText, Text, Words};
+pub use text::{Fields, Text, Words};
 pub use wasmill_abi::tagged;
+
+/// The guide's examples are compiled with the tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-sdk.md")]
+struct Guide;
 
 /// Any error. Returning one from a job's function ends the job with its message.
 pub type Error = Box<dyn std::error::Error>;

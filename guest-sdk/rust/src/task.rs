@@ -27,7 +27,8 @@ pub fn side_file(path: &str) -> Result<Vec<u8>> {
 }
 
 /// Adds to a counter. The job reports each counter's total over all its tasks.
-pub fn count(name: &str, amount: i64) {
+pub fn count(name: &str, amount: impl TryInto<i64>) {
+    let Ok(amount) = amount.try_into() else { host::fail("a counter cannot take so much at once") };
     let crowded = COUNTERS.with_borrow_mut(|counters| {
         match counters.get_mut(name) {
             Some(total) if let Some(sum) = total.checked_add(amount) => *total = sum,

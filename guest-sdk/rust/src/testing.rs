@@ -126,6 +126,9 @@ impl Run<'_> {
         call(self.job, function, &mut queue)?;
         let main = queue.emitted.remove("").unwrap_or_default();
         for (name, records) in queue.emitted {
+            if !wasmill_abi::is_output_name(&name) {
+                return Err(format!("an output cannot be named {name:?}").into());
+            }
             *self.outcome.named.entry(name).or_default() += &print(&records)?;
         }
         Ok(main)

@@ -1,7 +1,11 @@
 //! Bytes that are usually text, and the ways to take them apart.
 
+use std::any::{Any, type_name};
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::str::FromStr;
 
 use crate::{Result, scan};
 
@@ -33,12 +37,6 @@ pub struct Fields<'a> {
     start: usize,
 }
 
-/// What [`Text::parse`] can make.
-pub trait FromText: Sized {
-    /// The value that `text` spells, if any.
-    fn from_text(text: Text) -> Option<Self>;
-}
-
 impl<'a> Text<'a> {
     /// Any string or bytes as text.
     #[inline]
@@ -56,6 +54,12 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn to_str(self) -> Result<&'a str> {
         str::from_utf8(self.as_bytes()).map_err(|_| self.is_not("UTF-8"))
+    }
+
+    /// Whether it holds nothing but spaces and tabs, as the empty rows of a table do.
+    #[inline]
+    pub fn is_blank(self) -> bool {
+        self.iter().all(|byte| matches!(byte, b' ' | b'\t'))
     }
 
     /// The runs of bytes between spaces and tabs.
@@ -92,10 +96,52 @@ impl<'a> Text<'a> {
         Ok(columns)
     }
 
-    /// The number that the text spells. Spaces round it are ignored.
+    /// As `str::parse`, but ignoring spaces round the text, and much quicker for integers.
     #[inline(always)]
-    pub fn parse<T: FromText>(self) -> Result<T> {
-        T::from_text(self).ok_or_else(|| self.is_not(std::any::type_name::<T>()))
+    pub fn parse<T: FromStr + 'static>(self) -> Result<T> {
+        let mut parsed: Option<T> = None;
+        // All but one of these tests, if not all, are gone once `T` is known.
+        macro_rules! if_integer {
+            ($($integer:ty)*) => {$(
+                if let Some(parsed) = (&mut parsed as &mut dyn Any).downcast_mut::<Option<$integer>>() {
+                    *parsed = plain_digits(self).and_then(|value| value.try_into().ok());
+                }
+            )*};
+        }
+        if_integer!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+        parsed.map_or_else(|| self.parse_slowly(), Ok)
+    }
+
+    /// The text without the spaces, tabs and line endings round it.
+    pub fn trim(self) -> Text<'a> {
+        let start = self.len - self.trim_ascii_start().len();
+        self.slice(start, start + self.trim_ascii().len())
+    }
+
+    /// Whether it opens with this string or these bytes.
+    #[inline]
+    pub fn starts_with(self, start: impl AsRef<[u8]>) -> bool {
+        self.as_bytes().starts_with(start.as_ref())
+    }
+
+    /// Whether it closes with this string or these bytes.
+    #[inline]
+    pub fn ends_with(self, end: impl AsRef<[u8]>) -> bool {
+        self.as_bytes().ends_with(end.as_ref())
+    }
+
+    /// Whether it holds this string or these bytes.
+    #[inline]
+    pub fn contains(self, wanted: impl AsRef<[u8]>) -> bool {
+        let Some(&first) = wanted.as_ref().first() else { return true };
+        let mut after_each = self.fields(first).skip(1).map(|field| self.onward.len() - field.onward.len());
+        after_each.any(|after| self.as_bytes()[after - 1..].starts_with(wanted.as_ref()))
+    }
+
+    #[inline(never)]
+    fn parse_slowly<T: FromStr>(self) -> Result<T> {
+        let parsed = str::from_utf8(self.trim_ascii()).ok().and_then(|text| text.parse().ok());
+        parsed.ok_or_else(|| self.is_not(type_name::<T>().rsplit("::").next().unwrap_or_default()))
     }
 
     #[inline(always)]
@@ -196,6 +242,24 @@ impl<T: AsRef<[u8]>> PartialEq<T> for Text<'_> {
 
 impl Eq for Text<'_> {}
 
+impl Ord for Text<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_bytes().cmp(other.as_bytes())
+    }
+}
+
+impl PartialOrd for Text<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Text<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_bytes().hash(state);
+    }
+}
+
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&String::from_utf8_lossy(self))
@@ -207,24 +271,6 @@ impl fmt::Debug for Text<'_> {
         fmt::Debug::fmt(&String::from_utf8_lossy(self), f)
     }
 }
-
-macro_rules! from_text {
-    (integers $($integer:ty)*; others $($other:ty)*) => {
-        $(impl FromText for $integer {
-            #[inline(always)]
-            fn from_text(text: Text) -> Option<Self> {
-                plain_digits(text).map_or_else(|| by_from_str(&text), |value| value.try_into().ok())
-            }
-        })*
-        $(impl FromText for $other {
-            fn from_text(text: Text) -> Option<Self> {
-                by_from_str(&text)
-            }
-        })*
-    };
-}
-
-from_text!(integers u8 u16 u32 u64 usize i8 i16 i32 i64 isize; others f32 f64 bool);
 
 /// The usual number: up to 16 digits and nothing else, which are read eight at a time.
 #[inline(always)]
@@ -246,11 +292,6 @@ fn leading_digits(bytes: &[u8], len: usize) -> Option<u64> {
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     (above_nine == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
-}
-
-#[inline(never)]
-fn by_from_str<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
-    str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
 }
 
 #[inline(always)]

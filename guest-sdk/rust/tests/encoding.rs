@@ -1,5 +1,6 @@
 //! Keys sort as their types do, and come back as they went.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
@@ -29,6 +30,7 @@ impl Encode for Vector<'_> {
             Json::Number(number) => number.as_i64().encode(out),
             Json::String(value) => value.encode(out),
             Json::Array(items) => items.iter().map(Vector).collect::<Vec<_>>().encode(out),
+            Json::Object(object) if let Some(item) = object.get("r") => Reverse(Vector(item)).encode(out),
             Json::Object(float) => float["f"].as_str().unwrap().parse::<f64>().unwrap().encode(out),
         }
     }
@@ -104,6 +106,7 @@ proptest! {
         check(a.0 >> shift, b.0 >> shift);
         check(a.1 >> shift, b.1 >> shift);
         check(a.2, b.2);
+        check(Reverse(a.0 >> shift), Reverse(b.0 >> shift));
         check(a.3, b.3);
     }
 
@@ -111,7 +114,9 @@ proptest! {
     fn tuples_sort_by_each_field_in_turn(
         [a, b] in prop::array::uniform2(("[a\0é]{0,2}", prop::collection::vec(prop_oneof![Just(0u8), Just(255)], 0..3), prop::option::of(-2i8..2))),
     ) {
-        check(a, b);
+        check(a.clone(), b.clone());
+        check(Reverse(a.clone()), Reverse(b.clone()));
+        check((Reverse(a.0.repeat(30)), a.1, Reverse(a.2)), (Reverse(b.0.repeat(30)), b.1, Reverse(b.2)));
     }
 
     #[test]

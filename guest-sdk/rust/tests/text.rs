@@ -20,6 +20,15 @@ proptest! {
     }
 
     #[test]
+    fn searches_stop_at_the_end_of_the_text(line in "[ab ]{0,150}", after in "[ab]{0,80}", wanted in "[ab]{0,5},?") {
+        let joined = format!("{line},{after}");
+        let [text] = Text::new(&joined).columns(b',').unwrap();
+        let found = [text.contains(&wanted), text.starts_with(&wanted), text.ends_with(&wanted)];
+        prop_assert_eq!(found, [line.contains(&wanted), line.starts_with(&wanted), line.ends_with(&wanted)]);
+        prop_assert_eq!((text.trim(), text.is_blank()), (Text::new(line.trim()), line.trim().is_empty()));
+    }
+
+    #[test]
     fn numbers_parse_as_from_str_does(number in " ?[-+]?[0-9]{0,21}[x.:/]? ?", after in "[0-9]{0,20}") {
         let joined = format!("{number},{after}");
         let [text] = Text::new(&joined).columns(b',').unwrap();

@@ -1,9 +1,11 @@
 //! A progress bar, shown only on a terminal, and the guests' logs above it.
 
 use std::io::Write;
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wasmill_driver::Observer;
+use wasmill_job::Fault;
 
 use crate::report::printable;
 
@@ -15,6 +17,9 @@ impl Progress {
     pub fn new() -> Progress {
         let style = ProgressStyle::with_template("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left");
         let bar = ProgressBar::new(1).with_style(style.expect("the template is valid").progress_chars("━╸─"));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
         Progress { bar: bar.with_finish(ProgressFinish::AndClear) }
     }
 }
@@ -27,10 +32,15 @@ impl Observer for Progress {
         });
         self.bar.reset_eta();
         self.bar.set_message(stage);
+        self.bar.force_draw();
     }
 
     fn advanced(&mut self, done: u64) {
         self.bar.set_position(done);
+    }
+
+    fn retrying(&mut self, fault: &Fault) {
+        self.logged(&format!("warning: trying again after a task failed: {fault}\n"));
     }
 
     fn logged(&mut self, log: &str) {

@@ -71,7 +71,9 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
         let spilled = (usage.spilled_bytes > 0).then(|| format!(", and {} spilled", Size(usage.spilled_bytes)));
         row("shuffle", records(usage.shuffle_records, usage.shuffle_bytes) + &spilled.unwrap_or_default());
     }
-    row("output", records(usage.output_records, usage.output_bytes));
+    let named: Vec<_> = summary.named_outputs.iter().map(|name| format!("{name}/")).collect();
+    let named = if named.is_empty() { String::new() } else { format!(", with those in {}", named.join(" ")) };
+    row("output", records(usage.output_records, usage.output_bytes) + &named);
     row("fuel", format!("{:#}", Fuel(usage.fuel)));
     let (guest, process) = (Size(usage.peak_guest_memory), Size(usage.peak_process_memory));
     row("memory", format!("at most {guest} in a module, and {process} in a process"));

@@ -16,6 +16,10 @@ pub struct Context<'a> {
     scratch: Cell<u64>,
 }
 
+pub fn scratch_fault(error: std::io::Error) -> Fault {
+    Fault::Grid(format!("the shuffle could not be written: {error}; --scratch can put it on another disk"))
+}
+
 impl<'a> Context<'a> {
     pub fn new(task: &'a Task, supplies: &'a dyn Supplies) -> Self {
         let seed = Box::new(move || {

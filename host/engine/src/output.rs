@@ -86,7 +86,8 @@ impl PartFile {
         if usage.output_bytes > limit.0 {
             return Err(Cause::Output(limit).into());
         }
-        self.file.write_all(&self.text[..len])?;
+        let written = self.file.write_all(&self.text[..len]);
+        written.map_err(|error| Fault::Grid(format!("the output could not be written: {error}")))?;
         self.text.drain(..len);
         self.text.shrink_to(2 * WRITE_BYTES);
         self.since_writeback += len as u64;

@@ -69,10 +69,7 @@ impl<'a> Slot<'a> {
         let (node, task) = (self.node, handed.task);
         let side_files = node.side_files.stage(&node.config, task, self.interrupter)?;
         if task.work == Work::Unpack {
-            return Ok(Report {
-                outcome: Outcome::Unpacked(side_files.map_or(0, |side| side.bytes)),
-                ..Report::default()
-            });
+            return Ok(Report { outcome: Outcome::Unpacked(side_files.bytes), ..Report::default() });
         }
         let (executor, pack) = match (&mut self.executor, &mut self.pack) {
             (Some(executor), Some(pack)) => (executor, pack),
@@ -91,10 +88,14 @@ impl<'a> Slot<'a> {
             self.interrupter,
         )?;
         node.unconfined.fetch_or(!executor.is_confined(), Ordering::Relaxed);
-        let assignment = Assignment { task: task.clone(), side_files: side_files.map(|side| side.folder), packed };
+        let assignment = Assignment { task: task.clone(), side_files: side_files.folder, packed };
         executor.send(&Order::Run(Box::new(assignment)), &[pack])?;
         loop {
-            match executor.receive()? {
+            let request = executor.receive().map_err(|fault| match task.splits().first() {
+                Some(split) if executor.is_late() => Fault::Grid(format!("{}: {fault}", split.file.file.location)),
+                _ => fault,
+            });
+            match request? {
                 Request::Need(need) => executor.send(&(), &handed.open(need)?.iter().collect::<Vec<_>>())?,
                 Request::Advanced(weight) => node.queue.reporter.advanced(attempt, weight),
                 Request::Done(result) => return *result,

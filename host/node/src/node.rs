@@ -39,6 +39,7 @@ impl Node {
         // Each slot hands over segments by the hundred. Executors inherit this.
         let maximum = getrlimit(Resource::Nofile).maximum;
         _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        std::fs::create_dir_all(&config.scratch).map_err(at(&config.scratch))?;
         let workdir = Workdir::new(&config.scratch)?;
         let scratch = workdir.path().canonicalize().map_err(at(&config.scratch))?;
         let side_files = SideFiles::new(&scratch).map_err(at(&config.scratch))?;

@@ -41,7 +41,7 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: Task,
-    pub side_files: Option<PathBuf>,
+    pub side_files: PathBuf,
     /// For each split, where its file starts in the pack, if it is there.
     pub packed: Vec<Option<u64>>,
 }

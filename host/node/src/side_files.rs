@@ -38,12 +38,9 @@ impl SideFiles {
         Ok(SideFiles { root, staged: Mutex::default() })
     }
 
-    /// The folder of the task's side files, if it has any.
-    pub fn stage(&self, config: &Config, task: &Task, interrupter: &Interrupter) -> Result<Option<StagedSet>, Fault> {
+    /// The folder of the task's side files, which may be empty.
+    pub fn stage(&self, config: &Config, task: &Task, interrupter: &Interrupter) -> Result<StagedSet, Fault> {
         let files = &task.settings.side_files;
-        if files.is_empty() {
-            return Ok(None);
-        }
         let key: Vec<_> = files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
         // Held throughout, since the other slots are usually waiting for the same set.
         let mut staged = self.staged.lock().expect("no holder panics");
@@ -60,7 +57,7 @@ impl SideFiles {
             }
             staged.insert(key.clone(), StagedSet { folder: folder.keep(), bytes });
         }
-        Ok(staged.get(&key).cloned())
+        Ok(staged[&key].clone())
     }
 }
 

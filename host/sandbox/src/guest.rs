@@ -1,5 +1,7 @@
 //! Runs a module's functions, and turns their ends into results.
 
+use std::collections::BTreeSet;
+
 use wasmill_abi::Header;
 use wasmill_job::{Cause, Fault, Function, ModuleKind};
 use wasmtime::{Instance, Store, Trap, WasmBacktrace};
@@ -57,7 +59,7 @@ impl<'a> Guest<'a> {
             Err(Fault::Tenant(mut failure))
                 if failure.function.is_none() && !matches!(failure.cause, Cause::Unusable(_)) =>
             {
-                let cursor = pipes.map_or_else(|| self.cursor(reading, &failure.cause), |pipes| pipes.cursor(source));
+                let cursor = pipes.map_or_else(|| self.cursor(reading, &failure.cause), |pipes| pipes.cursor());
                 (failure.function, failure.place, failure.stack) = (Some(function), source.place(cursor), stack);
                 Err(Fault::Tenant(failure))
             }
@@ -114,6 +116,10 @@ fn explain(error: wasmtime::Error, account: &Account) -> Fault {
         (Some(fault), _) => fault.clone(),
         (_, Some(Trap::OutOfFuel)) => account.out_of_fuel().into(),
         (_, Some(Trap::StackOverflow)) => Cause::Stack.into(),
+        (_, Some(Trap::MemoryOutOfBounds)) if error.downcast_ref().is_some_and(is_recursing) => {
+            Cause::Trap("out of bounds memory access; it has probably overflowed the stack in its own memory".into())
+                .into()
+        }
         (_, Some(trap)) => Cause::Trap(trap.to_string().trim_start_matches("wasm trap: ").to_owned()).into(),
         _ if error.is::<wasmtime::OutOfMemory>() => grids_fault(error),
         _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
@@ -123,6 +129,12 @@ fn explain(error: wasmtime::Error, account: &Account) -> Fault {
         _ if error.is::<WasmBacktrace>() => Cause::Trap(error.root_cause().to_string()).into(),
         _ => grids_fault(error),
     }
+}
+
+/// Whether the few frames that wasmtime keeps are mostly of the same functions.
+fn is_recursing(backtrace: &WasmBacktrace) -> bool {
+    let functions: BTreeSet<_> = backtrace.frames().iter().map(|frame| frame.func_index()).collect();
+    backtrace.frames().len() >= 16 && functions.len() <= 8
 }
 
 /// The guest's stack, with source lines where the module has them.

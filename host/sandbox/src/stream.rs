@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wasmill_abi::{Batch, Entry, Kind, MAX_RECORD_BYTES, Malformed, Span, text};
-use wasmill_job::Fault;
+use wasmill_job::{Cause, Fault};
 
 use crate::state::Link;
 use crate::{Account, Cursor, Sink, Source, malformed};
@@ -36,6 +36,11 @@ impl Pipes {
             }
             let batch = source.batch();
             batch.iter().try_for_each(|entry| text::push_line(batch, entry, &mut self.input)).map_err(malformed)?;
+            if memchr::memchr_iter(b'\n', &self.input).count() > batch.entries.len() {
+                return Err(
+                    Cause::Error("a record holds a newline, and a stream module would take it for two".into()).into()
+                );
+            }
         }
         let start = self.last_read.end;
         self.last_read = start..self.input.len().min(start + buffer.len());
@@ -62,20 +67,11 @@ impl Pipes {
     }
 
     /// The records that the guest read last. It buffers, so it may have been at any of them.
-    pub fn cursor(&self, source: &dyn Source) -> Cursor {
+    pub fn cursor(&self) -> Cursor {
         if self.last_read.is_empty() {
             return if self.input_ended { Cursor::Anywhere } else { Cursor::Outside };
         }
-        // Keys may hold newlines, so lines are not records.
-        let (batch, mut line, mut end) = (source.batch(), Vec::new(), 0);
-        let ends = batch.iter().map(|entry| {
-            line.clear();
-            _ = text::push_line(batch, entry, &mut line);
-            end += line.len();
-            end
-        });
-        let ends: Vec<_> = ends.collect();
-        let record = |offset: usize| ends.partition_point(|&end| end <= offset);
+        let record = |offset: usize| memchr::memchr_iter(b'\n', &self.input[..offset]).count();
         Cursor::At(record(self.last_read.start)..=record(self.last_read.end - 1))
     }
 

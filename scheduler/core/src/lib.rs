@@ -101,6 +101,8 @@ pub enum Action {
     Cancel(AttemptId, NodeId),
     /// The attempt that just ended gives the task its result, after running so long. Once for each task.
     Accept(TaskId, Duration),
+    /// The attempt that just ended gave no result, and its work will be done again.
+    Retry(JobId),
     /// The job's newest stage has all its results.
     StageDone(JobId),
     /// The job is over, because of the attempt that just ended.

@@ -39,6 +39,8 @@ pub fn attempt_ended(state: &mut Scheduler, now: Timestamp, attempt: AttemptId, 
     if failures >= MAX_ATTEMPTS {
         actions.push(Action::JobFailed(task.job));
         job_ended(state, task.job, actions);
+    } else {
+        actions.push(Action::Retry(task.job));
     }
 }
 

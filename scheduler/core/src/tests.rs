@@ -27,6 +27,7 @@ impl World {
             match action {
                 Action::Start(attempt, task, node) => self.running.push((attempt, task, node)),
                 Action::Accept(task, _) => self.accepted.push((task.stage, task.index)),
+                Action::Retry(_) => {}
                 other => self.others.push(other),
             }
         }

@@ -48,6 +48,7 @@ pub(crate) struct Session {
 pub(crate) enum Update {
     Advanced { task: usize, weight: u64 },
     Accepted { task: usize, report: Box<Report>, took: Duration },
+    Retrying(Fault),
     StageDone,
     Failed(Fault),
     TooLarge(Size),
@@ -207,6 +208,9 @@ impl State {
             }
             Action::JobFailed(job) => {
                 self.tell(job, Update::Failed(result.take().and_then(Result::err).expect("only a fault fails a job")));
+            }
+            Action::Retry(job) => {
+                self.tell(job, Update::Retrying(result.take().and_then(Result::err).expect("only a fault is retried")));
             }
             Action::StageDone(job) => self.tell(job, Update::StageDone),
             Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),

@@ -72,7 +72,7 @@ impl Driver<'_> {
         if !self.store.commit(&stages.files, &|| !self.dispatcher.is_stopped())? {
             return Err(Error::Stopped);
         }
-        Ok(Summary { parts: stages.files.len() as u64, ..stages.summary })
+        Ok(stages.summary)
     }
 
     fn settings(&self, job: &Job) -> Result<Settings, Error> {

@@ -8,6 +8,7 @@ mod job;
 mod plan;
 mod stages;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,6 +28,9 @@ pub trait Observer {
     /// So much of that weight is done.
     fn advanced(&mut self, _done: u64) {}
 
+    /// A task is to be tried again.
+    fn retrying(&mut self, _fault: &Fault) {}
+
     /// A task has finished, and logged this.
     fn logged(&mut self, _log: &str) {}
 }
@@ -38,8 +42,10 @@ pub struct Summary {
     pub input_files: u64,
     /// How many files and folders were passed over because their names start with `.` or `_`.
     pub hidden_files: u64,
-    /// The number of output files.
+    /// The number of parts in the main output.
     pub parts: u64,
+    /// The named outputs that were written.
+    pub named_outputs: BTreeSet<String>,
     /// What its tasks used, each counted once.
     #[serde(flatten)]
     pub usage: Usage,
@@ -72,7 +78,7 @@ pub enum Error {
     Storage(#[from] wasmill_files::Error),
     #[error(transparent)]
     Tenant(Box<Failure>),
-    #[error("a {stage} task failed {} times: {fault}", wasmill_core::MAX_ATTEMPTS)]
+    #[error("one {stage} task failed {} times: {fault}", wasmill_core::MAX_ATTEMPTS)]
     Grid { stage: &'static str, fault: Fault },
     #[error("each task needs {needed} of memory, and no node has more than {largest}; lower --memory")]
     TooLarge { needed: Size, largest: Size },

@@ -54,6 +54,10 @@ impl Stages<'_> {
                     take(task, report.outcome).ok_or(Error::WrongOutcome(name))?;
                     (task, weights[task])
                 }
+                Update::Retrying(fault) => {
+                    self.observer.retrying(&fault);
+                    continue;
+                }
                 Update::StageDone => break,
                 Update::Failed(Fault::Tenant(failure)) => return Err(Error::Tenant(failure)),
                 Update::Failed(fault) => return Err(Error::Grid { stage: name, fault }),
@@ -64,7 +68,11 @@ impl Stages<'_> {
             self.observer.advanced(total_done);
         }
         for (index, parts) in parts {
-            self.files.extend(parts.into_iter().map(|part| (path_of(&part, &tasks, index), part.staged)));
+            for part in parts {
+                self.summary.parts += u64::from(part.output.is_empty());
+                self.summary.named_outputs.extend((!part.output.is_empty()).then(|| part.output.clone()));
+                self.files.push((path_of(&part, &tasks, index), part.staged));
+            }
         }
         self.summary.stages.push(StageSummary { name, tasks: tasks.len(), seconds: started.elapsed(), task_seconds });
         Ok(())

@@ -125,6 +125,7 @@ impl fmt::Display for Failure {
         }
         match (&self.cause, self.function) {
             (Cause::Unusable(_), _) => {}
+            (_, Some(Function::Describe)) => f.write_str("the module, as it started, ")?,
             (_, Some(function)) => write!(f, "the {function} function ")?,
             (_, None) => f.write_str("the job ")?,
         }

@@ -12,8 +12,7 @@ use wasmill_model::Spelled;
 use crate::Native;
 
 /// The order of a job's output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Order {
     /// Sort each part by key
     Key,
@@ -79,14 +78,29 @@ pub struct Timeout(pub Duration);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment(pub u64);
 
+impl FromStr for Order {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        ValueEnum::from_str(text, true).map_err(|_| "expected key, none or total")
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::task::write_name(self, f)
+    }
+}
+
 impl FromStr for CombinerChoice {
-    type Err = std::convert::Infallible;
+    type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(match Native::from_str(text, true) {
             Ok(native) => CombinerChoice::Native(native),
             Err(_) if text.eq_ignore_ascii_case("none") => CombinerChoice::None,
-            Err(_) => CombinerChoice::Module(text.into()),
+            Err(_) if text.contains(['.', '/']) => CombinerChoice::Module(text.into()),
+            Err(_) => return Err("expected sum, count, min, max, none, or a module such as combine.wasm"),
         })
     }
 }
@@ -243,7 +257,7 @@ macro_rules! stored_as_spelled {
     )*};
 }
 
-stored_as_spelled!(CombinerChoice, SideFileRequest, Fraction, Fuel, Timeout, Moment);
+stored_as_spelled!(Order, CombinerChoice, SideFileRequest, Fraction, Fuel, Timeout, Moment);
 
 pub(crate) mod params_as_table {
     use std::collections::BTreeMap;

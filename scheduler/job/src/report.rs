@@ -103,7 +103,7 @@ impl Manifest {
         match key {
             "function" => _ = self.functions.insert(Function::from_str(value, false).ok()?),
             "combiner" => self.combiner = Some(Native::from_str(value, false).ok()?),
-            "order" => self.order = Some(Order::from_str(value, false).ok()?),
+            "order" => self.order = Some(value.parse().ok()?),
             "reducers" => self.reducers = Some(value.parse().ok()?),
             _ => return None,
         }
@@ -117,8 +117,7 @@ impl Part {
 
     /// Refuses a name that could not be a plain folder beside the parts.
     pub fn check_output_name(name: &str) -> Result<(), Cause> {
-        let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.=".contains(c));
-        if plain && name.len() <= 128 && !name.starts_with(['.', '_']) && !name.starts_with("part-") {
+        if wasmill_abi::is_output_name(name) {
             return Ok(());
         }
         Err(Cause::OutputName(name.chars().take(140).collect()))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use wasmill_model::Size;
 
 use crate::options::params_as_table;
@@ -19,6 +19,7 @@ pub struct Job {
 
     /// A file, folder or quoted glob to read; repeat it for more
     #[arg(long, short, value_name = "PATH")]
+    #[serde(deserialize_with = "one_or_many")]
     pub input: Vec<PathBuf>,
 
     /// The folder to write, which appears only when the job succeeds
@@ -50,7 +51,7 @@ pub struct Job {
     pub reducers: Option<u32>,
 
     /// The order of the output [default: the module's, or else key]
-    #[arg(long, help_heading = "Functions")]
+    #[arg(long, ignore_case = true, help_heading = "Functions")]
     pub order: Option<Order>,
 
     /// A parameter, which the module sees as an environment variable
@@ -127,6 +128,19 @@ impl Job {
     }
 }
 
+fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a path or a list of paths")]
+    enum Paths {
+        One(PathBuf),
+        Many(Vec<PathBuf>),
+    }
+    Paths::deserialize(from).map(|paths| match paths {
+        Paths::One(path) => vec![path],
+        Paths::Many(paths) => paths,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use clap::Parser;
@@ -149,7 +163,7 @@ mod tests {
             output = "c"
             sample = "2.5%"
             combiner = "sum"
-            order = "total"
+            order = "TOTAL"
             param = { n = 3, s = "a=b" }
             file = ["map:x.txt#y"]
             time = "2030-01-31T00:00:00Z"

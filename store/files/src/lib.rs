@@ -58,7 +58,7 @@ pub enum Error {
     BadGlob { input: PathBuf, cause: String },
     #[error("{} is not a regular file; save its content to one first", .0.display())]
     NotAFile(PathBuf),
-    #[error("{} is a folder; pack it as a .zip or .tar.gz and use --archive", .0.display())]
+    #[error("{} is a folder and not a file; for a folder of side files, pack it and use --archive", .0.display())]
     Folder(PathBuf),
     #[error("{0} changed while the job was running")]
     Changed(BString),

@@ -34,7 +34,10 @@ impl Size {
 impl Spelled {
     /// Deserialises any type that has a flag's parser.
     pub fn parse<'de, T: FromStr<Err: fmt::Display>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
-        Spelled::deserialize(from)?.to_string().parse().map_err(de::Error::custom)
+        // A format that does not describe itself holds what `Display` wrote.
+        let text =
+            if from.is_human_readable() { Spelled::deserialize(from)?.to_string() } else { String::deserialize(from)? };
+        text.parse().map_err(de::Error::custom)
     }
 }
 

@@ -216,6 +216,8 @@ fn obey(line: Line, out: &mut Emitter) -> Result {
         b"outputs" => (0..u64::MAX).for_each(|number| out.emit_to(&number.to_string(), line, ())),
         b"large counts" => (0..3).for_each(|_| count("large", i64::MAX)),
         b"chatter" => (0..100).for_each(|number| log(format_args!("line {number} \x1b[2J"))),
+        b"two lines" => out.emit(line, "one\ntwo"),
+        b"recurse with arrays" => _ = descend_with_arrays(0),
         b"huge" => out.emit(line, vec![b'x'; 3 << 20]),
         [0, ..] => {}
         _ => out.emit(line, ()),
@@ -231,6 +233,12 @@ fn explode() {
 #[inline(never)]
 fn descend(depth: u64) -> u64 {
     if depth == u64::MAX { 0 } else { descend(depth + 1).rotate_left(3) ^ depth }
+}
+
+#[inline(never)]
+fn descend_with_arrays(depth: u64) -> u64 {
+    let frame = black_box([depth; 64]);
+    if depth == u64::MAX { 0 } else { descend_with_arrays(depth + 1).rotate_left(3) ^ black_box(&frame)[7] }
 }
 
 fn fail_on_b(key: Key, values: &mut Values, _: &mut Emitter) -> Result {

@@ -13,6 +13,7 @@ use crate::{Decode, Encode, Result, host};
 /// Makes a key or a value of any type that serde can handle.
 ///
 /// It sorts as `#[derive(Ord)]` would: a struct by its fields in turn, an enum by its variants.
+/// Serde knows nothing of a hand-written `Ord`, or of a `Reverse` within the type.
 /// Fields are kept by position, so none may be skipped when it is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Serde<T>(pub T);

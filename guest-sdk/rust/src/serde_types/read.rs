@@ -66,7 +66,7 @@ impl<'a> de::Deserializer<'a> for Item<'_, 'a> {
             },
             Token::List => self.list(|list| visitor.visit_seq(list)),
             Token::Variant => visitor.visit_enum(self),
-            Token::End => Err(Refusal(mismatch("an item", self.first))),
+            Token::End | Token::Reversed(_) => Err(Refusal(mismatch("an item", self.first))),
         }
     }
 

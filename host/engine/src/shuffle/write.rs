@@ -8,7 +8,7 @@ use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Sink;
 
 use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, Partitioner, checksum, record};
-use crate::context::Context;
+use crate::context::{Context, scratch_fault};
 use crate::{Purpose, hints};
 
 /// The records that wait for the next run.
@@ -68,7 +68,7 @@ impl<'a> SegmentWriter<'a> {
         let mut slices: Vec<_> = [&head].into_iter().chain(filled).map(|bytes| IoSlice::new(bytes)).collect();
         let mut slices = &mut slices[..];
         while !slices.is_empty() {
-            let written = self.file.write_vectored(slices)?;
+            let written = self.file.write_vectored(slices).map_err(scratch_fault)?;
             IoSlice::advance_slices(&mut slices, written);
         }
 

@@ -11,7 +11,7 @@ use wasmill_job::Fault;
 use wasmill_sandbox::Source;
 
 use crate::Purpose;
-use crate::context::Context;
+use crate::context::{Context, scratch_fault};
 use crate::shuffle::record;
 
 /// A block's length and checksum.
@@ -65,7 +65,7 @@ impl<'a> Spill<'a> {
             header.copy_from_slice([records.len() as u64, checksum(records)].map(u64::to_le_bytes).as_flattened());
             self.context.use_scratch(block.len())?;
             self.context.usage.borrow_mut().spilled_bytes += block.len() as u64;
-            (&*self.file).write_all(&block)?;
+            (&*self.file).write_all(&block).map_err(scratch_fault)?;
             self.len += block.len() as u64;
             run.largest_block = run.largest_block.max(longest_key + block.len());
         }

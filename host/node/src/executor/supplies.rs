@@ -68,7 +68,7 @@ impl Supplies for TaskSupplies<'_> {
     }
 
     fn side_files(&self) -> Option<&Path> {
-        self.assignment.side_files.as_deref()
+        Some(&self.assignment.side_files)
     }
 
     fn input(&self, split: usize) -> Result<Extent, Fault> {
