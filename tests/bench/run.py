@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,20 @@ def scale(wasmill: Wasmill) -> Rows:
         growth = after / before
         row = [f"`{workload}`{note}", f"{before:.2f} s", f"{after:.2f} s", f"{growth:.1f}×", f"{memory / 1e6:.0f} MB"]
         yield [*row, verdict(same)], same and growth <= 12 and memory < 1.5e9
+    # A sort's shuffle is its input again, so this is as well as the machine lets its writing scale.
+    before, after = (plain_write(size, wasmill.output.parent) for size in (inputs.USUAL_BYTES, 10 * inputs.USUAL_BYTES))
+    yield (
+        ["Only writing so many bytes, unsynced", f"{before:.2f} s", f"{after:.2f} s", f"{after / before:.1f}×", "", ""],
+        True,
+    )
+
+
+def plain_write(size: int, folder: Path) -> float:
+    def write(_: Path) -> None:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.writelines([bytes(1 << 20)] * (size >> 20))
+
+    return statistics.median(peers.timed(folder, 1 + RUNS, write)[1:])
 
 
 def tree(wasmill: Wasmill) -> Rows:
