@@ -95,6 +95,14 @@ impl Sorter {
         self.split(&Tie { items: 0..self.items.len(), in_secondary: false, depth: 0 });
     }
 
+    /// Looks further into the earliest tie for as long as `is_due` says.
+    fn settle(&mut self, is_due: impl Fn(&Tie) -> bool) {
+        while let Some(mut tie) = self.ties.pop_if(|tie| is_due(tie)) {
+            self.load_prefixes(&mut tie);
+            self.split(&tie);
+        }
+    }
+
     /// Sorts by the prefixes in hand, and notes the ties that remain.
     fn split(&mut self, tie: &Tie) {
         let items = &mut self.items[tie.items.clone()];
@@ -147,18 +155,19 @@ impl Source for Sorter {
     fn advance(&mut self) -> Result<bool, Fault> {
         let average_size = self.len / self.items.len().max(1);
         let end = self.items.len().min(self.next + (self.batch_bytes / (average_size + 1)).clamp(1, MAX_BATCH_RECORDS));
+        // A tie that reaches past the batch decides which records are in it, so it comes before the fetch.
+        self.settle(|tie| tie.items.start < end && tie.items.end > end);
+        // A copy reads a little past a short field, which is as often as not in the next cache line.
+        let reach = average_size + 32;
         for &item in &self.items[self.fetched.min(end)..end] {
             hints::prefetch(&self.bytes, offset_of(item));
-            hints::prefetch(&self.bytes, offset_of(item) + average_size.min(64));
-            if average_size > 64 {
-                hints::prefetch(&self.bytes, offset_of(item) + average_size.min(128));
+            hints::prefetch(&self.bytes, offset_of(item) + reach.min(64));
+            if reach > 64 {
+                hints::prefetch(&self.bytes, offset_of(item) + reach.min(128));
             }
         }
         self.fetched = self.fetched.max(end);
-        while let Some(mut tie) = self.ties.pop_if(|tie| tie.items.start < end) {
-            self.load_prefixes(&mut tie);
-            self.split(&tie);
-        }
+        self.settle(|tie| tie.items.start < end);
         self.entries.clear();
         let mut bytes = 0;
         for &item in &self.items[self.next..end] {
