@@ -8,8 +8,11 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use wasmill_job::Job;
 
-use crate::report;
+use crate::admin::Admin;
+use crate::fs::Fs;
+use crate::login::Login;
 use crate::run::Run;
+use crate::{daemon, report, settings};
 
 const EXAMPLES: &str = "Examples:
   wasmill run wordcount.wasm --input logs/ --output counts
@@ -29,6 +32,18 @@ enum Command {
     /// Run a job on this machine, from local files to a local folder
     #[command(after_help = EXAMPLES)]
     Run(Box<Run>),
+    /// Start a whole grid in one process: a coordinator and one node
+    Up(daemon::Up),
+    /// Start a grid's coordinator, with no node of its own
+    Coordinator(daemon::Lead),
+    /// Start a node, and have it join a grid
+    Node(daemon::Join),
+    /// Sign in to a grid, for the commands that follow
+    Login(Login),
+    /// Work with the files of a grid
+    Fs(Fs),
+    /// Run a grid: its users, tokens, nodes and quotas
+    Admin(Admin),
 }
 
 /// Runs the command that this process was given.
@@ -39,13 +54,21 @@ pub fn main() -> ExitCode {
         }
         return ExitCode::FAILURE;
     }
-    let matches = Arguments::command().get_matches();
-    let Command::Run(mut run) = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
-    let json = run.json;
-    let ended = read_job_file(&mut run.job, &matches).and_then(|job_file| {
-        require_essentials(&run.job);
-        run.run(job_file.as_deref())
-    });
+    let matches = settings::parse(Arguments::command());
+    let (json, ended) = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Run(mut run) => (run.json, {
+            read_job_file(&mut run.job, &matches).and_then(|job_file| {
+                require_essentials(&run.job);
+                run.run(job_file.as_deref())
+            })
+        }),
+        Command::Up(up) => (false, up.run()),
+        Command::Coordinator(lead) => (false, lead.run()),
+        Command::Node(join) => (false, join.run()),
+        Command::Login(login) => (login.json, login.run()),
+        Command::Fs(fs) => (fs.access.json, fs.run()),
+        Command::Admin(admin) => (admin.access.json, admin.run()),
+    };
     ended.map_or_else(|error| report::failure(&error, json), |()| ExitCode::SUCCESS)
 }
 

@@ -1,9 +1,15 @@
 //! The `wasmill` command, as a library so that tests can run a job with sizes and faults of their own.
 
+mod admin;
 mod arguments;
+mod daemon;
+mod fs;
 pub mod local;
+mod login;
 mod progress;
 mod report;
 mod run;
+mod settings;
+mod show;
 
 pub use arguments::main;

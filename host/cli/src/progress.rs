@@ -13,14 +13,32 @@ pub struct Progress {
     bar: ProgressBar,
 }
 
+/// A bar for `total` bytes on their way to or from a grid.
+pub fn transfer(total: u64) -> ProgressBar {
+    bar("{wide_bar:.cyan/blue} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}, {eta} left", total)
+}
+
+/// Moves a bar that several transfers share, as one of them gets further than it has been.
+pub fn advancing(bar: &ProgressBar) -> impl FnMut(u64) {
+    let mut furthest = 0;
+    move |at| {
+        bar.inc(at.saturating_sub(furthest));
+        furthest = furthest.max(at);
+    }
+}
+
+pub fn bar(template: &str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template(template);
+    let bar = ProgressBar::new(total).with_style(style.expect("the template is valid").progress_chars("━╸─"));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
 impl Progress {
     pub fn new() -> Progress {
-        let style = ProgressStyle::with_template("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left");
-        let bar = ProgressBar::new(1).with_style(style.expect("the template is valid").progress_chars("━╸─"));
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(100));
-        }
-        Progress { bar: bar.with_finish(ProgressFinish::AndClear) }
+        Progress { bar: bar("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left", 1) }
     }
 }
 

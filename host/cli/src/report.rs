@@ -32,6 +32,10 @@ pub fn success(job: &Job, output: &Path, summary: &Summary, took: Duration, json
 }
 
 pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
+    // Whoever was reading has had enough, as `head` does.
+    if error.is::<crate::show::Closed>() {
+        return ExitCode::SUCCESS;
+    }
     let failure = match error.downcast_ref() {
         Some(Error::Tenant(failure)) => Some(&**failure),
         _ => None,
@@ -39,8 +43,13 @@ pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
     let message = format!("{error:#}");
     let details = failure.map(details).unwrap_or_default();
     _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{}{details}", message.trim_end())));
-    if json {
-        _ = writeln!(std::io::stdout(), "{:#}", json!({ "error": message, "failure": failure.map(as_json) }));
+    if json && !error.is::<crate::show::Reported>() {
+        let reason = error.downcast_ref().and_then(wasmill_api::Error::reason);
+        _ = writeln!(
+            std::io::stdout(),
+            "{:#}",
+            json!({ "error": message, "reason": reason, "failure": failure.map(as_json) })
+        );
     }
     ExitCode::FAILURE
 }
@@ -84,7 +93,7 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
     text
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 

@@ -1,9 +1,11 @@
-//! Runs tasks in confined executor processes, and hands them the files that they may use.
+//! Runs tasks in confined executor processes, and hands them the files that they may use. As a [`member`] of a
+//! grid, it keeps in touch with the coordinator and serves its disks.
 //!
 //! The node is trusted and never parses a tenant's bytes. An executor does, and is not trusted.
 
 mod attempt;
 pub mod executor;
+pub mod member;
 mod modules;
 mod node;
 mod process;

@@ -1,5 +1,6 @@
 //! What a user asks for, the tasks that it becomes, and what they report. Only data.
 
+pub mod control;
 mod fault;
 mod limits;
 mod options;
@@ -17,14 +18,11 @@ pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
     SideFile, Split, Task, Work,
 };
+pub use wasmill_model::NodeId;
 
 /// Names a job within one scheduler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
-
-/// Names a node within one scheduler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct NodeId(pub u32);
 
 /// Names one run of one task. Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

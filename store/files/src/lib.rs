@@ -1,6 +1,7 @@
 //! A job's view of storage: list, read, stage and commit. Never looks inside a file.
 
 mod local;
+mod replace;
 mod workdir;
 
 use std::fs::File;
@@ -8,6 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use local::Local;
+pub use replace::replace;
 use wasmill_model::{BString, Blob, FileRef, InputFile, Staged};
 pub use workdir::Workdir;
 

@@ -1,11 +1,27 @@
 //! The names that every layer uses for stored things. Knows nothing of where they are stored.
 
+mod account;
+mod entry;
+mod id;
+mod node;
+mod path;
+pub mod pieces;
+mod problem;
 mod size;
+mod token;
 
+pub use account::{Caller, Group, NewToken, Retry, TokenInfo, User};
 pub use blake3::Hash;
 pub use bstr::BString;
+pub use entry::{Change, Created, Entry, Kind, MAX_REPLICAS, Mode, Page, Quota, QuotaUse, Trashed, Unfinished};
+pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, NodeId, TokenId, UserId};
+pub use jiff::Timestamp;
+pub use node::{DamagedFile, Fsck, NodeInfo, NodeState, Role, Space};
+pub use path::{BadPath, GridPath};
+pub use problem::{Problem, Reason};
 use serde::{Deserialize, Serialize};
 pub use size::{Size, Spelled};
+pub use token::{ApiToken, JoinToken, Secret};
 
 /// A file as it was at one moment. Opening it fails if it has changed since.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

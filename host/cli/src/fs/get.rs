@@ -1,0 +1,222 @@
+//! `fs get` and `fs cat`. Small files that are neighbours travel together in tar archives, and large ones each alone.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use wasmill_api::{ArchiveQuery, Client, Error, Version};
+use wasmill_model::pieces::PIECE_BYTES;
+use wasmill_model::{Created, Entry, GridPath, Kind};
+
+use super::remote::Remote;
+use super::{ARCHIVE_NAMES, SMALL_BYTES, in_parallel, is_same, name};
+use crate::{progress, show};
+
+/// Files that follow one another in a listing.
+struct Run<'a> {
+    after: Option<&'a GridPath>,
+    files: Vec<&'a Entry>,
+}
+
+/// Returns the name of the copy.
+pub fn get(remote: &Remote, path: &GridPath, local: &Path, overwrite: bool) -> anyhow::Result<(PathBuf, Created)> {
+    let Some(entry) = remote.find(path)? else {
+        let matches = remote.matches(path)?;
+        // Below the last folder that the matches all share with the glob, so that no two get one name.
+        let is_shared =
+            |base: &GridPath| matches.iter().all(|it| it.path.within(base).is_some_and(|rest| !rest.is_empty()));
+        let base = std::iter::successors(Some(path.clone()), |path| Some(path.split()?.0)).find(is_shared);
+        let total =
+            get_all(remote, path, &base.unwrap_or_else(GridPath::root), remote.all(path, true)?, local, overwrite)?;
+        return Ok((local.into(), total));
+    };
+    if entry.kind == Kind::Folder {
+        return Ok((local.into(), get_all(remote, path, path, remote.all(path, true)?, local, overwrite)?));
+    }
+    let is_into = local.is_dir() || local.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let local = if is_into { local.join(name(path)) } else { local.into() };
+    // Such as /dev/null or a pipe, which must be written to and not replaced.
+    if local.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        let mut device = File::options().write(true).open(&local).with_context(|| local.display().to_string())?;
+        remote.client.read(path, None, &mut device, &mut |_| {})?;
+        return Ok((local, Created { files: 1, bytes: entry.size, unchanged: 0 }));
+    }
+    if !is_needed(&entry, &local, overwrite)? {
+        return Ok((local, Created { unchanged: 1, ..Created::default() }));
+    }
+    local.parent().map_or(Ok(()), make_folder)?;
+    let bytes = fetch(&remote.client, &entry, &local, &progress::transfer(entry.size))?;
+    Ok((local, Created { files: 1, bytes, unchanged: 0 }))
+}
+
+pub fn cat(remote: &Remote, texts: &[String]) -> anyhow::Result<()> {
+    let mut out =
+        BufWriter::with_capacity(64 << 10, File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?));
+    for text in texts {
+        let path = remote.path(text)?;
+        let entries = remote.find(&path)?.map_or_else(|| remote.matches(&path), |entry| Ok(vec![entry]))?;
+        if let Some(folder) = entries.first().filter(|_| entries.iter().all(|entry| entry.kind == Kind::Folder)) {
+            bail!("{0} is a folder; to print its files, write '{0}/*'", folder.path);
+        }
+        for run in runs(&entries, &vec![true; entries.len()]) {
+            let done =
+                run.unpack(&remote.client, &path, true, |_, content| out.write_all(content).map_err(show::closed))?;
+            for file in &run.files[done..] {
+                remote.client.read(&file.path, None, &mut out, &mut |_| {}).map_err(|error| match error {
+                    Error::Local(cause) => show::closed(cause),
+                    other => other.into(),
+                })?;
+            }
+        }
+    }
+    out.flush().map_err(show::closed)
+}
+
+/// Gets the recursive listing of `path`, under the names that its entries have within `base`.
+fn get_all(
+    remote: &Remote,
+    path: &GridPath,
+    base: &GridPath,
+    entries: Vec<Entry>,
+    local: &Path,
+    overwrite: bool,
+) -> anyhow::Result<Created> {
+    let target = |entry: &Entry| local.join(entry.path.within(base).unwrap_or(name(&entry.path)));
+    let is_fresh = !local.exists();
+    let needed = entries
+        .par_iter()
+        .map(|entry| Ok(is_fresh || entry.kind == Kind::Folder || is_needed(entry, &target(entry), overwrite)?));
+    let needed: Vec<bool> = needed.collect::<anyhow::Result<_>>()?;
+    let mut made = local.to_owned();
+    make_folder(local)?;
+    for entry in &entries {
+        let folder =
+            if entry.kind == Kind::Folder { Some(target(entry)) } else { target(entry).parent().map(Path::to_owned) };
+        if let Some(folder) = folder.filter(|folder| !made.starts_with(folder)) {
+            make_folder(&folder)?;
+            made = folder;
+        }
+    }
+    let runs = runs(&entries, &needed);
+    let files = || runs.iter().flat_map(|run| &run.files);
+    let unchanged = needed.iter().filter(|&&needed| !needed).count() as u64;
+    let done = Created { files: files().count() as u64, bytes: files().map(|file| file.size).sum(), unchanged };
+    let bar = progress::transfer(done.bytes);
+    in_parallel(runs, |run| {
+        let done = run.unpack(&remote.client, path, false, |file, content| {
+            let (local, draft) = (target(file), draft(file, &target(file)));
+            fs::write(&draft, content)
+                .and_then(|()| fs::rename(&draft, &local))
+                .with_context(|| local.display().to_string())?;
+            bar.inc(file.size);
+            Ok(())
+        })?;
+        run.files[done..].iter().try_for_each(|file| fetch(&remote.client, file, &target(file), &bar).map(drop))
+    })?;
+    Ok(done)
+}
+
+/// Cuts the files that are needed into runs. A large one is a run by itself.
+fn runs<'a>(entries: &'a [Entry], needed: &[bool]) -> Vec<Run<'a>> {
+    let (mut runs, mut open_bytes) = (Vec::<Run>::new(), None);
+    for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.kind == Kind::File) {
+        let is_small = needed[at] && entry.size < SMALL_BYTES;
+        match runs.last_mut().zip(open_bytes) {
+            Some((run, bytes)) if is_small && bytes < PIECE_BYTES as u64 && run.files.len() < ARCHIVE_NAMES => {
+                run.files.push(entry)
+            }
+            _ if needed[at] => {
+                open_bytes = Some(0);
+                runs.push(Run { after: at.checked_sub(1).map(|before| &entries[before].path), files: vec![entry] });
+            }
+            _ => {}
+        }
+        open_bytes = open_bytes.filter(|_| is_small).map(|bytes| bytes + entry.size);
+    }
+    runs
+}
+
+impl Run<'_> {
+    /// Hands over the files from one archive, and returns how many. If anything is amiss it stops there, since
+    /// asking for the rest one by one either gets them or says which cannot be had, and why.
+    fn unpack(
+        &self,
+        client: &Client,
+        path: &GridPath,
+        shallow: bool,
+        mut each: impl FnMut(&Entry, &[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<usize> {
+        let [_, .., last] = self.files[..] else { return Ok(0) };
+        let query = ArchiveQuery { shallow, after: self.after.cloned(), until: Some(last.path.clone()) };
+        let Ok(stream) = client.archive(path, &query) else { return Ok(0) };
+        let mut archive = tar::Archive::new(BufReader::with_capacity(256 << 10, stream));
+        let (mut done, mut content) = (0, Vec::new());
+        let members = archive.entries()?.map_while(Result::ok).filter(|member| member.header().entry_type().is_file());
+        for (mut member, file) in members.zip(&self.files) {
+            let name = file.path.within(path).unwrap_or(&file.path.as_str()[1..]);
+            content.resize(file.size as usize, 0);
+            if *member.path_bytes() != *name.as_bytes()
+                || member.size() != file.size
+                || member.read_exact(&mut content).is_err()
+            {
+                break;
+            }
+            each(file, &content)?;
+            done += 1;
+        }
+        Ok(done)
+    }
+}
+
+/// Gets one file into a draft, going on from what an earlier attempt left there, and then gives it its name.
+fn fetch(client: &Client, file: &Entry, local: &Path, bar: &ProgressBar) -> anyhow::Result<u64> {
+    let (draft, context) = (draft(file, local), || local.display().to_string());
+    let mut out = File::options().append(true).create(true).open(&draft).with_context(context)?;
+    let mut advance = progress::advancing(bar);
+    // A crash of this machine may have left anything in it, so it counts only if the whole then has the right hash.
+    let kept = out.metadata()?.len();
+    let mut resumed = || {
+        client.read(&file.path, Some((Version::from(file), kept)), &mut out, &mut advance)?;
+        is_same(&draft, file.size, file).map_err(Error::Local)
+    };
+    let outcome = match (file.hash.is_some() && (1..=file.size).contains(&kept)).then(&mut resumed) {
+        Some(Ok(true)) => Ok(()),
+        Some(Err(error)) => Err(error),
+        _ => out.set_len(0).map_err(Error::Local).and_then(|()| client.read(&file.path, None, &mut out, &mut advance)),
+    };
+    match outcome {
+        Ok(()) => fs::rename(&draft, local).and_then(|()| Ok(out.metadata()?.len())).with_context(context),
+        Err(Error::Local(cause)) => Err(cause).with_context(context),
+        Err(error) => {
+            if !error.may_pass() || out.metadata()?.len() == 0 {
+                _ = fs::remove_file(&draft);
+            }
+            Err(error.into())
+        }
+    }
+}
+
+/// The same for the same file on its way to the same place, so that the next attempt finds it.
+fn draft(file: &Entry, local: &Path) -> PathBuf {
+    let name = blake3::hash(local.file_name().unwrap_or_default().as_encoded_bytes());
+    local.with_file_name(format!(".wasmill-{}-{}.part", &name.to_hex()[..16], file.id))
+}
+
+fn is_needed(file: &Entry, local: &Path, overwrite: bool) -> anyhow::Result<bool> {
+    let check = || match local.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+        Ok(there) if !there.is_file() => bail!("it is there already, and is not a file"),
+        Ok(there) if is_same(local, there.len(), file)? => Ok(false),
+        Ok(_) if overwrite => Ok(true),
+        Ok(_) => bail!("it already exists; add --overwrite to replace it"),
+        Err(error) => Err(error.into()),
+    };
+    check().with_context(|| local.display().to_string())
+}
+
+fn make_folder(folder: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| folder.display().to_string())
+}

@@ -1,0 +1,292 @@
+//! `wasmill fs`.
+
+mod get;
+mod list;
+mod put;
+mod remote;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::bail;
+use clap::{Args, Subcommand};
+use rayon::prelude::*;
+use remote::Remote;
+use serde::Serialize;
+use wasmill_api::{RemoveQuery, Restore, Transfer};
+use wasmill_model::{Change, Created, Entry, EntryId, GridPath, Kind, MAX_REPLICAS, Size};
+
+use crate::login::Access;
+use crate::report::counted;
+use crate::show::Out;
+
+/// Requests of one transfer that are under way at once.
+const STREAMS: usize = 4;
+/// Files shorter than this travel in archives, of up to so many names and as many bytes as a pack holds.
+const SMALL_BYTES: u64 = wasmill_model::pieces::SMALL_BYTES as u64;
+const ARCHIVE_NAMES: usize = 4096;
+
+#[derive(Args)]
+#[command(
+    after_help = "A path that does not start with / is in your home. Quote a glob, so that your shell leaves it."
+)]
+pub struct Fs {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Copy a local file or folder to the grid. Run it again to go on after a failure
+    Put {
+        /// A file, a folder, or - for standard input
+        local: PathBuf,
+        /// The name of the copy. A file may also be put into a folder
+        path: String,
+        /// Replace files that differ, for good
+        #[arg(short = 'f', long)]
+        overwrite: bool,
+    },
+    /// Copy a file or folder from the grid. Run it again to go on after a failure
+    Get {
+        path: String,
+        /// The name of the copy. A file, or what a glob matches, may also be got into a folder
+        local: PathBuf,
+        /// Replace local files that differ
+        #[arg(short = 'f', long)]
+        overwrite: bool,
+    },
+    /// Print files, or those that globs match
+    Cat {
+        #[arg(required = true)]
+        paths: Vec<String>,
+    },
+    /// Add to the end of a file, all at once. It is made if it is missing
+    #[command(allow_missing_positional = true)]
+    Append {
+        /// A file, or - for standard input
+        #[arg(default_value = "-")]
+        local: PathBuf,
+        path: String,
+        /// Append whole lines as they arrive, and not once at the end
+        #[arg(long)]
+        lines: bool,
+    },
+    /// List folders, or what globs match
+    Ls(list::Ls),
+    /// Describe files or folders
+    Stat {
+        #[arg(required = true)]
+        paths: Vec<String>,
+    },
+    /// Show how much folders hold
+    Du { paths: Vec<String> },
+    /// Make folders, and any above them
+    Mkdir {
+        #[arg(required = true)]
+        paths: Vec<String>,
+        /// As always
+        #[arg(short, hide = true)]
+        parents: bool,
+    },
+    /// Move a file or folder, all at once
+    Mv(Move),
+    /// Copy a file or folder, all at once. No data is copied
+    Cp(Move),
+    /// Move files or folders to your trash
+    Rm {
+        #[arg(required = true)]
+        paths: Vec<String>,
+        /// Remove folders that are not empty
+        #[arg(short, long, short_alias = 'R')]
+        recursive: bool,
+        /// Remove them for good
+        #[arg(long, alias = "skip-trash")]
+        purge: bool,
+    },
+    /// List your trash
+    Trash {
+        /// Remove all that is in it for good
+        #[arg(long)]
+        empty: bool,
+    },
+    /// Bring back from your trash what was last removed from a path
+    Restore {
+        path: String,
+        /// Put it here, and not where it was
+        #[arg(long, value_name = "PATH")]
+        to: Option<String>,
+        /// An earlier removal, as `fs trash` numbers it
+        #[arg(long)]
+        id: Option<u64>,
+    },
+    /// Change who may read and write
+    Chmod {
+        /// Such as 750, or g+rX,o-rwx
+        mode: String,
+        #[command(flatten)]
+        targets: Targets,
+    },
+    /// Change the owner or the group
+    Chown {
+        /// USER, USER:GROUP or :GROUP
+        owner: String,
+        #[command(flatten)]
+        targets: Targets,
+    },
+    /// Set how many replicas all that is in a folder has, now and later
+    #[command(alias = "setrep")]
+    Replicas {
+        /// With 0 it follows the folder above again
+        #[arg(value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_REPLICAS)))]
+        count: u8,
+        #[arg(required = true)]
+        folders: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+struct Move {
+    #[arg(required = true)]
+    from: Vec<String>,
+    /// The new path, or a folder to put them in
+    to: String,
+    /// Let a file replace a file, for good
+    #[arg(short = 'f', long)]
+    overwrite: bool,
+    /// As always
+    #[arg(short, short_alias = 'R', hide = true)]
+    recursive: bool,
+}
+
+#[derive(Args)]
+struct Targets {
+    #[arg(required = true)]
+    paths: Vec<String>,
+    /// All that is beneath them too
+    #[arg(short = 'R', long, short_alias = 'r')]
+    recursive: bool,
+}
+
+impl Fs {
+    pub fn run(self) -> anyhow::Result<()> {
+        let (remote, out) = (&Remote::new(self.access.client()?), &Out::new(self.access.json));
+        let (client, started) = (&remote.client, Instant::now());
+        let change = |paths: &[String], change: Change| {
+            out.quiet(&remote.each(paths, |entry| client.change_entry(&entry.path, &change))?)
+        };
+        match self.command {
+            Command::Put { local, path, overwrite } => {
+                let (path, done) = put::put(remote, &local, &remote.path(&path)?, overwrite)?;
+                summary(out, "Put", path.as_str(), done, started)
+            }
+            Command::Get { path, local, .. } if local.as_os_str() == "-" => get::cat(remote, &[path]),
+            Command::Get { path, local, overwrite } => {
+                let (local, done) = get::get(remote, &remote.path(&path)?, &local, overwrite)?;
+                summary(out, "Got", &local.to_string_lossy(), done, started)
+            }
+            Command::Cat { paths } => get::cat(remote, &paths),
+            Command::Append { local, path, lines } => {
+                out.quiet(&[put::append(client, &local, &remote.path(&path)?, lines)?])
+            }
+            Command::Ls(ls) => ls.run(remote, out),
+            Command::Stat { paths } => list::stat(&remote.expand(&paths)?, out),
+            Command::Du { paths } => list::du(&remote.expand(&or_home(paths))?, out),
+            Command::Mkdir { paths, .. } => {
+                let made = paths.iter().map(|path| Ok(client.make_folder(&remote.path(path)?)?));
+                out.quiet(&made.collect::<anyhow::Result<Vec<_>>>()?)
+            }
+            Command::Mv(transfer) => out.quiet(&transfer.run(remote, |transfer| client.rename(transfer))?),
+            Command::Cp(transfer) => out.quiet(&transfer.run(remote, |transfer| client.copy(transfer))?),
+            Command::Rm { paths, recursive, purge } => {
+                out.quiet(&remote.each(&paths, |entry| client.remove(&entry.path, &RemoveQuery { recursive, purge }))?)
+            }
+            Command::Trash { empty: true } => out.done(client.empty_trash()),
+            Command::Trash { empty: false } => list::trash(client, out),
+            Command::Restore { path, to, id } => {
+                let (path, to) = (remote.path(&path)?, to.map(|to| remote.path(&to)).transpose()?);
+                out.quiet(&[client.restore(&Restore { path, id: id.map(EntryId), to })?])
+            }
+            Command::Chmod { mode, targets: Targets { paths, recursive } } => {
+                change(&paths, Change { mode: Some(mode), recursive, ..Change::default() })
+            }
+            Command::Chown { owner, targets: Targets { paths, recursive } } => {
+                let (owner, group) = owner.split_once(':').unwrap_or((&owner, ""));
+                let [owner, group] = [owner, group].map(|name| (!name.is_empty()).then(|| name.to_owned()));
+                change(&paths, Change { owner, group, recursive, ..Change::default() })
+            }
+            Command::Replicas { count, folders } => {
+                change(&folders, Change { replicas: Some(count), ..Change::default() })
+            }
+        }
+    }
+}
+
+impl Move {
+    fn run(
+        &self,
+        remote: &Remote,
+        act: impl Fn(&Transfer) -> Result<Entry, wasmill_api::Error>,
+    ) -> anyhow::Result<Vec<Entry>> {
+        let (to, sources) = (remote.path(&self.to)?, remote.expand(&self.from)?);
+        let is_into = self.to.ends_with('/') || remote.find(&to)?.is_some_and(|entry| entry.kind == Kind::Folder);
+        if sources.len() > 1 && !is_into {
+            bail!("{to} is not a folder, and {} paths cannot all become it", sources.len());
+        }
+        let transfer = |source: Entry| {
+            let to = if is_into { to.join(name(&source.path))? } else { to.clone() };
+            Ok(act(&Transfer { from: source.path, to, overwrite: self.overwrite })?)
+        };
+        sources.into_iter().map(transfer).collect()
+    }
+}
+
+fn name(path: &GridPath) -> &str {
+    path.names().last().unwrap_or_default()
+}
+
+fn or_home(paths: Vec<String>) -> Vec<String> {
+    if paths.is_empty() { vec![".".into()] } else { paths }
+}
+
+/// Does several at once, in about their order, and stops at the first that fails.
+fn in_parallel<T: Send>(work: Vec<T>, each: impl Fn(T) -> anyhow::Result<()> + Send + Sync) -> anyhow::Result<()> {
+    if work.len() <= 1 {
+        return work.into_iter().try_for_each(each);
+    }
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(STREAMS)
+        .build()?
+        .install(|| work.into_iter().par_bridge().try_for_each(each))
+}
+
+/// Whether a local file has the content of one on the grid. Of one that was appended to, that cannot be told.
+fn is_same(local: &std::path::Path, len: u64, remote: &Entry) -> std::io::Result<bool> {
+    let Some(hash) = remote.hash.as_deref().filter(|_| len == remote.size) else { return Ok(false) };
+    Ok(blake3::Hasher::new().update_reader(std::fs::File::open(local)?)?.finalize().to_hex().as_str() == hash)
+}
+
+fn summary(out: &Out, verb: &str, path: &str, done: Created, started: Instant) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Summary<'a> {
+        path: &'a str,
+        #[serde(flatten)]
+        done: Created,
+        seconds: f64,
+    }
+    out.one(&Summary { path, done, seconds: started.elapsed().as_secs_f64() }, |it| {
+        let unchanged = if done.unchanged > 0 {
+            format!("; {} there already", counted(done.unchanged, "file"))
+        } else {
+            String::new()
+        };
+        format!(
+            "{verb} {}, {}, to {path} in {:.2} s{unchanged}",
+            counted(done.files, "file"),
+            Size(done.bytes),
+            it.seconds
+        )
+    })
+}

@@ -1,0 +1,135 @@
+//! Which grid a command talks to, and as whom.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use wasmill_api::Client;
+
+use crate::show::Out;
+
+const DEFAULT_URL: &str = "http://127.0.0.1:7420";
+const FORMAT: u32 = 1;
+
+#[derive(Args)]
+pub struct Login {
+    /// The grid's address, such as https://grid.example.com:7420
+    url: String,
+    /// An API token [default: asked for, or read from standard input]
+    #[arg(long, env = "WASMILL_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Print the account, or the error, as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Grid")]
+pub struct Access {
+    /// Print the result, or the error, as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The grid's address [default: that of the last `wasmill login`]
+    #[arg(long, env = "WASMILL_URL", global = true)]
+    url: Option<String>,
+    /// An API token [default: the one from `wasmill login` for that address]
+    #[arg(long, env = "WASMILL_TOKEN", hide_env_values = true, global = true)]
+    token: Option<String>,
+    /// How long to keep trying when the grid fails in the middle of a command
+    #[arg(long, value_name = "TIME", env = "WASMILL_RETRY_FOR", default_value = "30s", global = true)]
+    retry_for: humantime::Duration,
+}
+
+/// The file of this user's tokens. A token is only ever sent to the address that it was saved for.
+#[derive(Serialize, Deserialize)]
+pub struct Logins {
+    format: u32,
+    current: Option<String>,
+    tokens: BTreeMap<String, String>,
+}
+
+impl Login {
+    pub fn run(self) -> anyhow::Result<()> {
+        let token = match self.token {
+            Some(token) => token,
+            None if std::io::stdin().is_terminal() => rpassword::prompt_password("Token: ")?,
+            None => std::io::read_to_string(std::io::stdin())?,
+        };
+        let url = plain(&self.url);
+        let user = connect(&url, &token, Duration::ZERO)?.me()?;
+        Logins::save(&url, token.trim())?;
+        Out::new(self.json)
+            .one(&json!({ "url": url, "user": user }), |_| format!("Signed in to {url} as {}", user.name))
+    }
+}
+
+impl Access {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
+        let (url, token) = match (given(&self.url).as_deref().map(plain), given(&self.token)) {
+            (Some(url), Some(token)) => (url, token),
+            (url, token) => {
+                let mut logins = Logins::load()?;
+                let url = url.or(logins.current).unwrap_or(DEFAULT_URL.into());
+                let advice = || {
+                    format!(
+                        "you are not signed in to {url}; run `wasmill login URL`, or set WASMILL_URL and WASMILL_TOKEN"
+                    )
+                };
+                let token = token.or_else(|| logins.tokens.remove(&url)).with_context(advice)?;
+                (url, token)
+            }
+        };
+        connect(&url, &token, *self.retry_for)
+    }
+}
+
+impl Logins {
+    /// Makes this the grid that commands talk to.
+    pub fn save(url: &str, token: &str) -> anyhow::Result<()> {
+        let (mut logins, path) = (Logins::load()?, Logins::path()?);
+        logins.current = Some(url.into());
+        logins.tokens.insert(url.into(), token.into());
+        let text = toml::to_string(&logins)?;
+        let write = || {
+            path.parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .and_then(|()| wasmill_files::replace(&path, text.as_bytes()))
+        };
+        write().with_context(|| path.display().to_string())
+    }
+
+    fn load() -> anyhow::Result<Logins> {
+        let path = Logins::path()?;
+        let logins: Logins = match std::fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Logins { format: FORMAT, current: None, tokens: BTreeMap::new() }
+            }
+            read => read
+                .map_err(anyhow::Error::from)
+                .and_then(|text| Ok(toml::from_str(&text)?))
+                .with_context(|| path.display().to_string())?,
+        };
+        if logins.format != FORMAT {
+            bail!("{} is from a newer Wasmill", path.display());
+        }
+        Ok(logins)
+    }
+
+    fn path() -> anyhow::Result<PathBuf> {
+        Ok(dirs::config_dir().context("this user has no home to keep a login in")?.join("wasmill/logins.toml"))
+    }
+}
+
+fn connect(url: &str, token: &str, patience: Duration) -> anyhow::Result<Client> {
+    Ok(Client::new(url, token.parse().map_err(|error| anyhow!("{error}"))?, patience)?)
+}
+
+fn plain(url: &str) -> String {
+    url.trim().trim_end_matches('/').to_owned()
+}

@@ -1,0 +1,73 @@
+//! Operations on nodes.
+
+use wasmill_catalog::blocks;
+use wasmill_db::{Conn, sql};
+use wasmill_model::{Caller, NodeId, NodeInfo, NodeState, Problem, Reason};
+use wasmill_replicas::Event;
+
+use super::mutate;
+use crate::control::Enrolled;
+use crate::{Coordinator, Result};
+
+impl Coordinator {
+    /// Every enrolled node.
+    pub async fn nodes(&self, caller: &Caller) -> Result<Vec<NodeInfo>> {
+        caller.require_admin("list nodes")?;
+        let (enrolled, mut nodes) = (self.enrolled().await?, Vec::new());
+        let mut conn = self.db.read().await?;
+        for node in enrolled {
+            nodes.push(self.describe(&mut conn, node).await?);
+        }
+        Ok(nodes)
+    }
+
+    /// Has a node's replicas moved to others, or stops that.
+    pub async fn drain(&self, caller: &Caller, node: NodeId, draining: bool) -> Result<NodeInfo> {
+        caller.require_admin("drain nodes")?;
+        mutate!(self, caller, |tx| {
+            let text = "UPDATE nodes SET draining = $2 WHERE id = $1 AND removed = 0 RETURNING id, address, rack, role, draining";
+            let enrolled: Enrolled = tx.first(sql!(text, node, draining)).await?.ok_or_else(|| unknown(node))?;
+            let others = "SELECT id FROM nodes WHERE removed = 0 AND draining = 0 AND role <> 'compute' AND address <> $1 LIMIT 1";
+            if draining && tx.first::<NodeId>(sql!(others, String::new())).await?.is_none() {
+                return Err(
+                    Reason::Conflict.because(format_args!("no other node could take the replicas of node {node}"))
+                );
+            }
+            self.nodes.tell(enrolled.event());
+            self.describe(tx, enrolled).await?
+        })
+    }
+
+    /// Takes a node out of the grid for good. Unless `force`, not while it has the last replica of anything.
+    pub async fn remove_node(&self, caller: &Caller, node: NodeId, force: bool) -> Result<()> {
+        caller.require_admin("remove nodes")?;
+        mutate!(self, caller, |tx| {
+            if tx.run(sql!("UPDATE nodes SET removed = 1 WHERE id = $1 AND removed = 0", node)).await? == 0 {
+                return Err(unknown(node));
+            }
+            if let last @ 1.. = blocks::only_on(tx, node).await?
+                && !force
+            {
+                let advice = "drain it first, or lose their files with --force";
+                return Err(Reason::Conflict
+                    .because(format_args!("node {node} has the last replica of {last} blocks; {advice}")));
+            }
+            blocks::forget_node(tx, node).await?;
+            self.nodes.tell(Event::Removed(node));
+            self.nodes.session(node).iter().for_each(|session| self.nodes.dismiss(session));
+        })
+    }
+
+    async fn describe(&self, conn: &mut Conn, node: Enrolled) -> Result<NodeInfo> {
+        let Enrolled { id, address, rack, role, .. } = node;
+        let (mut state, space) = self.nodes.cluster().state(id).unwrap_or((NodeState::Lost, None));
+        if state == NodeState::Draining && !blocks::holds_any(conn, id).await? {
+            state = NodeState::Drained;
+        }
+        Ok(NodeInfo { id, address, rack, role, state, space })
+    }
+}
+
+fn unknown(node: NodeId) -> Problem {
+    Reason::NotFound.because(format_args!("there is no node {node}"))
+}

@@ -1,0 +1,158 @@
+//! Streams extents from whichever replicas answer, stepping round those that fail, stall or are damaged.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, FuturesUnordered};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::Instant;
+use wasmill_blocks::{Action, FRAME_BYTES, Refusal, ReplicaId, Reply, blocking, inflate};
+use wasmill_catalog::Extent;
+use wasmill_catalog::blocks::{self, Located};
+use wasmill_model::{BlockId, Entry, Reason, Timestamp};
+use wasmill_replicas::{Event, Replica, State};
+
+use crate::nodes::RETURN_TIME;
+use crate::pins::Pin;
+use crate::{Coordinator, Result};
+
+/// Small enough to stay in a core's cache between the disk, zstd and the socket.
+const FETCH_BYTES: u32 = 8 * FRAME_BYTES as u32;
+const FETCH_RANGES: usize = 1024;
+/// Fetches that one reader has under way.
+const AHEAD: usize = 4;
+/// If a node has not answered after this, the next is asked beside it.
+const STALL: Duration = Duration::from_millis(500);
+
+/// Content, in order. It ends at its first error.
+pub type Chunks = BoxStream<'static, Result<Bytes>>;
+
+type Fetch = (BlockId, Vec<Range<u32>>);
+
+impl Coordinator {
+    /// These ranges of these files, as they are now, whatever happens to the files while they are read.
+    pub(crate) async fn open(self: &Arc<Self>, wanted: &[(&Entry, Range<u64>)]) -> Result<Chunks> {
+        let _looking = self.pins.looking().await;
+        let extents = wasmill_catalog::extents(&mut self.db.read().await?, wanted).await?;
+        let pin = self.pins.pin(extents.iter().map(|extent| extent.block.0));
+        Ok(self.stream(extents, pin))
+    }
+
+    pub(crate) fn stream(self: &Arc<Self>, extents: Vec<Extent>, pin: Pin) -> Chunks {
+        let (grid, pin) = (self.clone(), Arc::new(pin));
+        // Each is a task, so that none holds a connection to the database while a slow reader is waited for.
+        let start = move |fetch| {
+            let (grid, pin) = (grid.clone(), pin.clone());
+            tokio::spawn(async move { (grid.fetch(fetch).await, drop(pin)).0 })
+        };
+        let fetched = stream::iter(fetches(extents)).map(start).buffered(AHEAD);
+        fetched.map_err(|error| Reason::Internal.because(error)).and_then(std::future::ready).boxed()
+    }
+
+    /// Notes, without waiting for it, that a replica was found wanting.
+    pub(crate) fn suspect(self: &Arc<Self>, block: BlockId, replica: Replica, found: State) {
+        let grid = self.clone();
+        tokio::spawn(async move { grid.record_findings(&[(block, replica, found)]).await });
+    }
+
+    async fn fetch(self: &Arc<Self>, (id, ranges): Fetch) -> Result<Bytes> {
+        let (mut changes, patience) = (self.nodes.changes(), Instant::now() + RETURN_TIME);
+        let mut tried = Vec::new();
+        loop {
+            let block = blocks::locate(&mut self.db.read().await?, &[id]).await?.pop();
+            let block = block.ok_or_else(|| Reason::Internal.because("a block that is in use has gone"))?;
+            // The replicas may have been moved while they were being tried.
+            if block
+                .replicas
+                .iter()
+                .any(|replica| !tried.iter().any(|(tried, _): &(Replica, _)| tried.generation == replica.generation))
+            {
+                match self.race(&block, &ranges).await {
+                    Ok(content) => return Ok(content),
+                    Err(failures) => tried = failures,
+                }
+                continue;
+            }
+            let may_pass = |(replica, refusal): &&(Replica, Refusal)| {
+                replica.state == State::Stored && !matches!(refusal, Refusal::Damaged | Refusal::Missing)
+            };
+            let Some((replica, refusal)) = tried.iter().find(may_pass) else {
+                return Err(
+                    Reason::Damaged.because("part of it is damaged or missing on every node; see `wasmill admin fsck`")
+                );
+            };
+            if tokio::time::timeout_at(patience, changes.changed()).await.is_err() {
+                return Err(Reason::Unavailable
+                    .because(format_args!("part of it is only on node {}, and {refusal}", replica.node)));
+            }
+            tried.clear();
+        }
+    }
+
+    /// Asks one replica after another, the likeliest first, and takes the first answer.
+    async fn race(self: &Arc<Self>, block: &Located, ranges: &[Range<u32>]) -> Result<Bytes, Vec<(Replica, Refusal)>> {
+        let (mut waiting, now) = (block.replicas.clone(), Timestamp::now());
+        let turn = block.id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+        let len = waiting.len().max(1);
+        waiting.rotate_left(turn as usize % len);
+        waiting.sort_by_cached_key(|it| {
+            (it.state, self.nodes.cluster().is_shunned(now, it.node), !self.nodes.is_local(it.node))
+        });
+        let (mut waiting, mut asked, mut failures) = (waiting.into_iter(), FuturesUnordered::new(), Vec::new());
+        loop {
+            let latest = waiting.next();
+            asked.extend(latest.map(|replica| async move { (replica, self.ask(block, replica, ranges).await) }));
+            match tokio::time::timeout(STALL, asked.next()).await {
+                Ok(Some((_, Ok(content)))) => return Ok(content),
+                Ok(Some((replica, Err(refusal)))) => {
+                    match (replica.state, &refusal) {
+                        (State::Stored, Refusal::Damaged) => self.suspect(block.id, replica, State::Damaged),
+                        (State::Stored, Refusal::Missing) => self.suspect(block.id, replica, State::Missing),
+                        _ => {}
+                    }
+                    failures.push((replica, refusal));
+                }
+                Ok(None) => return Err(failures),
+                Err(_) => latest.into_iter().for_each(|slow| self.nodes.tell(Event::Stumbled(slow.node))),
+            }
+        }
+    }
+
+    async fn ask(&self, block: &Located, replica: Replica, ranges: &[Range<u32>]) -> Result<Bytes, Refusal> {
+        let id = ReplicaId { hash: block.facts.hash, generation: replica.generation };
+        let (reply, payload) = self.nodes.order(replica.node, Action::Read(id, ranges.to_vec()), Bytes::new()).await?;
+        let len: usize = ranges.iter().map(Range::len).sum();
+        let content = match reply {
+            Reply::Read(pieces) if payload.len() == len => inflate(&pieces, payload),
+            Reply::Read(pieces) => blocking(move || inflate(&pieces, payload)).await,
+            _ => None,
+        };
+        content.filter(|content| content.len() == len).ok_or(Refusal::Damaged)
+    }
+}
+
+/// Neighbours in one block are fetched together, and long extents in parts that end where frames do.
+fn fetches(extents: Vec<Extent>) -> impl Iterator<Item = Fetch> {
+    let parts = extents.into_iter().flat_map(|Extent { block, skip, len }| {
+        let cuts = skip / FETCH_BYTES..(skip + len).div_ceil(FETCH_BYTES);
+        cuts.map(move |cut| (block, skip.max(cut * FETCH_BYTES)..(skip + len).min((cut + 1) * FETCH_BYTES)))
+    });
+    let mut parts = parts.peekable();
+    std::iter::from_fn(move || {
+        let (block, first) = parts.next()?;
+        let (mut bytes, mut ranges) = (first.len(), vec![first]);
+        while ranges.len() < FETCH_RANGES
+            && let Some((_, next)) =
+                parts.next_if(|(other, next)| *other == block && bytes + next.len() <= FETCH_BYTES as usize)
+        {
+            bytes += next.len();
+            match ranges.last_mut().filter(|last| last.end == next.start) {
+                Some(last) => last.end = next.end,
+                None => ranges.push(next),
+            }
+        }
+        Some((block, ranges))
+    })
+}

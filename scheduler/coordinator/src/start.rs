@@ -1,0 +1,160 @@
+//! Starts a coordinator, and on its first start a grid.
+
+use std::net::UdpSocket;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use tokio::sync::Semaphore;
+use wasmill_accounts::tokens;
+use wasmill_db::{Db, Location, sql};
+use wasmill_model::{ApiToken, Problem, Secret};
+use wasmill_net::{Authority, Endpoint, Identity, Key, Name};
+
+use crate::nodes::Nodes;
+use crate::{Coordinator, Periods, upkeep};
+
+/// Blocks in flight at once, of 8 MiB at most: enough to keep many nodes' disks busy.
+const BUFFERS: usize = 16;
+const FIRST_USER: &str = "admin";
+
+/// What a coordinator is made from.
+pub struct Config {
+    /// Its own folder, which exists and which no other process uses.
+    pub dir: PathBuf,
+    /// A `postgres://` URL. Without one the metadata is in SQLite, in the folder.
+    pub database: Option<String>,
+    /// Where nodes connect.
+    pub socket: UdpSocket,
+    /// The host and port by which they reach that.
+    pub address: String,
+    /// How long it waits for things.
+    pub periods: Periods,
+}
+
+/// Why a coordinator did not start.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum StartError {
+    #[error("{}: {}", .0.display(), .1)]
+    Io(PathBuf, io::Error),
+    #[error(
+        "{} belongs to a grid that is not in this database. Nothing was changed. \
+         Put that grid's database back or name it with --database, or give a new grid a new --dir",
+        .0.display()
+    )]
+    OtherGrid(PathBuf),
+    #[error(transparent)]
+    Db(#[from] wasmill_db::Error),
+    #[error(transparent)]
+    Net(#[from] wasmill_net::Error),
+    #[error(transparent)]
+    Problem(#[from] Problem),
+}
+
+impl Coordinator {
+    /// In its folder: a token of the first admin. One is made whenever the file is missing.
+    pub const TOKEN_FILE: &str = "admin.token";
+    /// In its folder: the certificate of the grid's authority. It also says which grid the folder is for.
+    pub const AUTHORITY_FILE: &str = "ca.pem";
+
+    /// Takes the lead, and starts to serve nodes and to look after their replicas.
+    pub async fn start(config: Config) -> Result<Arc<Coordinator>, StartError> {
+        let Config { dir, database, socket, address, periods } = config;
+        let location = database.map_or_else(|| Location::Sqlite(dir.join("metadata.sqlite")), Location::Postgres);
+        let path = dir.join(Coordinator::AUTHORITY_FILE);
+        let known = match fs::read(&path) {
+            Ok(pem) => Some(Authority::from_pem(&pem)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(StartError::Io(path, error)),
+        };
+        let db = Db::open(&location, known.as_deref()).await.map_err(|error| match error {
+            wasmill_db::Error::OtherGrid => StartError::OtherGrid(dir.clone()),
+            other => other.into(),
+        })?;
+        let (secret, authority, token) = found(&db, !dir.join(Coordinator::TOKEN_FILE).exists()).await?;
+        if known.is_none() {
+            save(&dir, Coordinator::AUTHORITY_FILE, &authority.pem())?;
+        }
+        token.into_iter().try_for_each(|token| save(&dir, Coordinator::TOKEN_FILE, &format!("{token}\n")))?;
+
+        let endpoint = Arc::new(Endpoint::new(socket, &authority.certificate, secret.derive(b"endpoint"))?);
+        let nodes = Nodes::new(endpoint.clone(), db.epoch(), secret, periods.repair_after);
+        let (pins, buffers) = (Default::default(), Arc::new(Semaphore::new(BUFFERS)));
+        let grid = Arc::new(Coordinator { db, authority, endpoint, address, periods, nodes, pins, buffers });
+        grid.load_nodes().await?;
+        grid.renew_certificate()?;
+        tokio::spawn(grid.clone().serve_nodes());
+        upkeep::start(&grid);
+        Ok(grid)
+    }
+
+    /// Returns once another coordinator has taken over the database. This one can then change nothing.
+    pub async fn deposed(&self) {
+        self.db.fenced().await;
+    }
+
+    /// Tells the nodes that it is going.
+    pub async fn stop(&self) {
+        self.endpoint.close().await;
+    }
+
+    /// A key and a certificate from the grid's authority, for HTTPS.
+    pub fn identity(&self, hosts: Vec<String>) -> Result<Identity, wasmill_net::Error> {
+        self.authority.identity(hosts, self.periods.certificate_lifetime)
+    }
+
+    /// How long such a certificate lasts.
+    pub fn certificate_lifetime(&self) -> std::time::Duration {
+        self.periods.certificate_lifetime
+    }
+
+    /// The certificate of the grid's authority, which is public.
+    pub fn authority_pem(&self) -> String {
+        self.authority.pem()
+    }
+
+    /// Reaches this node, which is in the same process, without the network. Returns once it takes work.
+    pub async fn adopt(&self, server: Arc<wasmill_blocks::Server>) {
+        let node = server.node;
+        self.nodes.add_local(server);
+        self.nodes.arrival(node).await;
+    }
+
+    pub(crate) fn renew_certificate(&self) -> Result<(), wasmill_net::Error> {
+        self.endpoint.identify(&self.identity(vec![Name::Coordinator.to_string()])?, true)
+    }
+
+    pub(crate) fn api_token(&self, secret: Secret) -> ApiToken {
+        ApiToken { secret, pin: ApiToken::pin(&self.authority.certificate) }
+    }
+}
+
+/// Reads what makes this grid itself. A database that lacks it gets it, with the first user, in one transaction.
+async fn found(db: &Db, wants_token: bool) -> Result<(Secret, Authority, Option<ApiToken>), StartError> {
+    let mut tx = db.write().await?;
+    let (secret, key, certificate): (Secret, Vec<u8>, Vec<u8>) = match tx.first(sql!("SELECT * FROM grid")).await? {
+        Some(grid) => grid,
+        None => {
+            let Authority { key, certificate } = Authority::generate()?;
+            let grid = (Secret::random(), key.0, certificate);
+            tx.run(sql!("INSERT INTO grid VALUES ($1, $2, $3)", grid)).await?;
+            grid
+        }
+    };
+    let (admin, is_new) = wasmill_accounts::first_user(&mut tx, FIRST_USER).await?;
+    if is_new {
+        wasmill_catalog::add_home(&mut tx, admin, FIRST_USER).await.map_err(Problem::from)?;
+    }
+    let token =
+        (wants_token || is_new).then(|| ApiToken { secret: Secret::random(), pin: ApiToken::pin(&certificate) });
+    if let Some(token) = &token {
+        tokens::insert(&mut tx, Some(admin), token.secret, None).await?;
+    }
+    tx.commit().await?;
+    Ok((secret, Authority { key: Key(key), certificate }, token))
+}
+
+fn save(dir: &Path, name: &str, text: &str) -> Result<(), StartError> {
+    wasmill_files::replace(&dir.join(name), text.as_bytes()).map_err(|error| StartError::Io(dir.join(name), error))
+}

@@ -1,0 +1,215 @@
+//! Collects blocks that nothing needs, and takes the others towards the replicas that they should have.
+//!
+//! Only this loop ever gives up a replica, and it takes no block twice at once.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use wasmill_blocks::{Action, Condition, Refusal, ReplicaId};
+use wasmill_catalog::blocks::{self, Fate, Located};
+use wasmill_model::{BlockId, NodeId, Timestamp};
+use wasmill_replicas::{Event, Replica, State, Step};
+
+use crate::{Coordinator, Result};
+
+const PAGE: u32 = 1024;
+/// Even if nothing seems to have changed: disks fill unevenly, and a failed repair may have been given up.
+const SURVEY_EVERY: Duration = Duration::from_secs(3600);
+const TRY_AGAIN: Duration = Duration::from_secs(5);
+/// Enough for a block to get or lose every replica that it may have.
+const MAX_STEPS: usize = 24;
+
+/// A survey passes over all blocks once for each, and a pass waits for those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    LastCopy,
+    TooFew,
+    Tidiness,
+}
+
+/// How far one pass has come, and whether it must start again when it ends.
+#[derive(Default)]
+struct Pass {
+    after: Option<BlockId>,
+    again: bool,
+}
+
+pub async fn run(grid: Arc<Coordinator>) {
+    let mut passes = [Urgency::LastCopy, Urgency::TooFew, Urgency::Tidiness].map(|urgency| (urgency, Pass::default()));
+    let mut surveyed = Instant::now();
+    loop {
+        if grid.nodes.wants_survey.swap(false, Relaxed) || surveyed.elapsed() > SURVEY_EVERY {
+            surveyed = Instant::now();
+            for (_, pass) in &mut passes {
+                pass.again = pass.after.is_some();
+                pass.after.get_or_insert_default();
+            }
+        }
+        let step = async {
+            let were_due = grid.see_to_due().await?;
+            let Some((urgency, pass)) = passes.iter_mut().find(|(_, pass)| pass.after.is_some()) else {
+                return Ok(were_due);
+            };
+            pass.after = grid.survey(*urgency, pass.after.unwrap_or_default()).await?;
+            pass.after = pass.after.or_else(|| std::mem::take(&mut pass.again).then(BlockId::default));
+            Ok(true)
+        };
+        super::pace(step.await).await;
+    }
+}
+
+impl Coordinator {
+    async fn see_to_due(self: &Arc<Self>) -> Result<bool> {
+        let due = blocks::due(&mut self.db.read().await?, Timestamp::now()).await?;
+        if due.is_empty() {
+            return Ok(false);
+        }
+        self.pins.settle().await;
+        let (mut tx, mut needed) = (self.db.write().await?, Vec::new());
+        for block in &due {
+            if blocks::decide(&mut tx, block, self.pins.holds(block.id.0)).await? == Fate::Needed {
+                needed.push(block.id);
+            }
+        }
+        tx.commit().await?;
+        let located = blocks::locate(&mut self.db.read().await?, &needed).await?;
+        self.mend_all(located).await.map(|()| true)
+    }
+
+    /// Mends a page of blocks, and returns the last unless it was the very last.
+    async fn survey(self: &Arc<Self>, urgency: Urgency, after: BlockId) -> Result<Option<BlockId>> {
+        let mut page = blocks::page(&mut self.db.read().await?, None, after, PAGE).await?;
+        let mut last = page.get(PAGE as usize - 1).map(|block| block.id);
+        page.retain(|block| self.urgency(block) <= urgency && self.next_step(block).is_some());
+        // What has come due meanwhile may be more urgent.
+        if let Some(cut) = page.get(16 * self.repairs_at_once()) {
+            last = Some(cut.id);
+            page.truncate(16 * self.repairs_at_once() + 1);
+        }
+        self.mend_all(page).await.map(|()| last)
+    }
+
+    /// About one block at a time for each node, which leaves most of its disks and network to users.
+    fn repairs_at_once(&self) -> usize {
+        self.nodes.changes().borrow().len().clamp(2, 64)
+    }
+
+    async fn mend_all(self: &Arc<Self>, blocks: Vec<Located>) -> Result<()> {
+        let start = |block: Located| {
+            let grid = self.clone();
+            tokio::spawn(async move { (block.id, grid.mend(block).await) })
+        };
+        let ended = stream::iter(blocks).map(start).buffer_unordered(self.repairs_at_once()).collect::<Vec<_>>().await;
+        let unfinished: Vec<_> =
+            ended.into_iter().flatten().filter(|(_, done)| *done != Ok(true)).map(|(id, _)| id).collect();
+        if !unfinished.is_empty() {
+            let mut tx = self.db.write().await?;
+            blocks::postpone(&mut tx, &unfinished, TRY_AGAIN).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes steps until none is left, and says whether it got so far.
+    async fn mend(&self, mut block: Located) -> Result<bool> {
+        for _ in 0..MAX_STEPS {
+            if block.replicas.iter().any(|replica| self.pins.holds(replica.generation.0)) {
+                return Ok(false);
+            }
+            let worked = match self.next_step(&block) {
+                None => return Ok(true),
+                Some(Step::Copy(node)) => self.copy_replica(&block, node).await?,
+                Some(Step::Trim { keep, delete }) => self.trim(&block, keep, delete).await?,
+            };
+            if let Some(is_hopeless) = worked.err() {
+                return Ok(is_hopeless);
+            }
+            let Some(now) = blocks::locate(&mut self.db.read().await?, &[block.id]).await?.pop() else {
+                return Ok(true);
+            };
+            block = now;
+        }
+        Ok(false)
+    }
+
+    fn next_step(&self, block: &Located) -> Option<Step> {
+        self.nodes.cluster().review(Timestamp::now(), block.id.0 >> 6, block.facts.size, block.wanted, &block.replicas)
+    }
+
+    fn urgency(&self, block: &Located) -> Urgency {
+        let at_hand = |replica: &&Replica| replica.state == State::Stored && self.nodes.session(replica.node).is_some();
+        match block.replicas.iter().filter(at_hand).count() {
+            count if count >= self.nodes.cluster().goal(block.wanted) => Urgency::Tidiness,
+            0 | 1 => Urgency::LastCopy,
+            _ => Urgency::TooFew,
+        }
+    }
+
+    /// The inner error says whether it is no use to try again before something changes.
+    async fn copy_replica(&self, block: &Located, node: NodeId) -> Result<Result<(), bool>> {
+        let size = i64::from(block.facts.size);
+        self.nodes.tell(Event::Shifted(node, size));
+        let mut tx = self.db.write().await?;
+        let replica = blocks::intend(&mut tx, block.id, node).await?;
+        tx.commit().await?;
+
+        let id = |replica: &Replica| ReplicaId { hash: block.facts.hash, generation: replica.generation };
+        let mut sources = block.replicas.clone();
+        sources.sort_by_key(|source| {
+            (source.state, (u64::from(source.node.0) ^ block.id.0).wrapping_mul(0x9e37_79b9) as u16)
+        });
+        let grant = |source: &Replica| {
+            Some((
+                self.nodes.session(source.node)?.peer.clone(),
+                self.nodes.grant(source.node, Action::Raw(id(source))),
+            ))
+        };
+        let copy = Action::Copy(id(&replica), sources.iter().filter_map(grant).collect());
+        let outcome = self.nodes.store(node, id(&replica), copy, Default::default()).await;
+
+        let mut tx = self.db.write().await?;
+        match outcome {
+            Ok(()) => blocks::confirm(&mut tx, block.id, &[replica.generation]).await?,
+            Err(_) => blocks::condemn(&mut tx, block, replica).await?,
+        }
+        tx.commit().await?;
+        Ok(match outcome {
+            Ok(()) => Ok(()),
+            Err(Refusal::NoSource) => {
+                let found = self.inspect(std::slice::from_ref(block), |_| true, true).await?;
+                let is_hopeless = !found.values().any(|condition| *condition == Condition::Intact);
+                if is_hopeless {
+                    tracing::error!(
+                        "no node in touch has an intact replica of block {}; see `wasmill admin fsck`",
+                        block.facts.hash
+                    );
+                }
+                Err(is_hopeless)
+            }
+            Err(_) => Err(false),
+        })
+    }
+
+    async fn trim(&self, block: &Located, keep: Vec<Replica>, delete: Vec<Replica>) -> Result<Result<(), bool>> {
+        let found = self.inspect(std::slice::from_ref(block), |replica| keep.contains(replica), true).await?;
+        if !keep.iter().all(|replica| found.get(&replica.generation) == Some(&Condition::Intact)) {
+            return Ok(Err(false));
+        }
+        let mut tx = self.db.write().await?;
+        // A writer may have found the block since, and be counting on its replicas or wanting more.
+        let now = blocks::locate(&mut tx, &[block.id]).await?.pop();
+        let is_unchanged =
+            now.is_some_and(|now| now.wanted == block.wanted && keep.iter().all(|it| now.replicas.contains(it)));
+        if !is_unchanged || delete.iter().any(|replica| self.pins.holds(replica.generation.0)) {
+            return Ok(Err(false));
+        }
+        for replica in delete {
+            blocks::condemn(&mut tx, block, replica).await?;
+            self.nodes.tell(Event::Shifted(replica.node, -i64::from(block.facts.size)));
+        }
+        tx.commit().await?;
+        Ok(Ok(()))
+    }
+}

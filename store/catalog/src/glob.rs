@@ -1,0 +1,95 @@
+//! Says, one name at a time, whether a walk should report an entry and whether it should look beneath it.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+/// What the names below some folder must be.
+pub struct Pattern {
+    parts: Vec<Part>,
+    /// Whether all that is beneath a match is one too.
+    recursive: bool,
+}
+
+/// The positions in a pattern that a path has reached. The one past its end is a match.
+#[derive(Clone)]
+pub struct Reached(Vec<usize>);
+
+enum Part {
+    Any,
+    /// `**`: any number of names.
+    Folders,
+    Glob {
+        matcher: GlobMatcher,
+        text: String,
+    },
+}
+
+impl Pattern {
+    /// Everything in a folder.
+    pub fn children(recursive: bool) -> Pattern {
+        Pattern { parts: vec![Part::Any], recursive }
+    }
+
+    pub fn is_glob(name: &str) -> bool {
+        name.contains(SPECIAL)
+    }
+
+    pub fn parse<'a>(names: impl Iterator<Item = &'a str>, recursive: bool) -> Result<Pattern, String> {
+        let part = |name: &str| match name {
+            "**" => Ok(Part::Folders),
+            _ => match GlobBuilder::new(name).backslash_escape(true).build() {
+                Ok(glob) => Ok(Part::Glob { matcher: glob.compile_matcher(), text: name.into() }),
+                Err(error) => Err(error.kind().to_string()),
+            },
+        };
+        Ok(Pattern { parts: names.map(part).collect::<Result<_, _>>()?, recursive })
+    }
+
+    pub fn start(&self) -> Reached {
+        self.widen(vec![0])
+    }
+
+    /// Where a path stands once `name` is added to it.
+    pub fn step(&self, reached: &Reached, name: &str) -> Reached {
+        // As in a shell, only a dot matches one at the start.
+        let is_hidden = name.starts_with('.');
+        let next = reached.0.iter().filter_map(|&at| match self.parts.get(at) {
+            None => self.recursive.then_some(at),
+            Some(Part::Any) => Some(at + 1),
+            Some(Part::Folders) => (!is_hidden).then_some(at),
+            Some(Part::Glob { matcher, text }) => {
+                (text == name || matcher.is_match(name) && (!is_hidden || text.starts_with('.'))).then_some(at + 1)
+            }
+        });
+        self.widen(next.collect())
+    }
+
+    pub fn matches(&self, reached: &Reached) -> bool {
+        reached.0.contains(&self.parts.len())
+    }
+
+    pub fn goes_on(&self, reached: &Reached) -> bool {
+        reached.0.iter().any(|&at| at < self.parts.len() || self.recursive)
+    }
+
+    /// What every next name that could match starts with.
+    pub fn prefix(&self, reached: &Reached) -> &str {
+        match reached.0[..] {
+            [at] if let Some(Part::Glob { text, .. }) = self.parts.get(at) => text.split(SPECIAL).next().unwrap_or(""),
+            _ => "",
+        }
+    }
+
+    /// `**` may also stand for no name at all.
+    fn widen(&self, mut reached: Vec<usize>) -> Reached {
+        for (at, part) in self.parts.iter().enumerate() {
+            if matches!(part, Part::Folders) && reached.contains(&at) {
+                reached.push(at + 1);
+            }
+        }
+        reached.sort_unstable();
+        reached.dedup();
+        Reached(reached)
+    }
+}
+
+const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];

@@ -1,0 +1,88 @@
+//! The namespace with its permissions and quotas, and which blocks hold each file. Knows SQL, and no network.
+//!
+//! Whatever a user can ask for takes a `Caller`, and checks it here. A function that takes a `Tx` may leave it
+//! half changed when it fails, since dropping that undoes it all.
+
+pub mod blocks;
+mod change;
+pub mod chores;
+mod copy;
+mod create;
+mod extents;
+mod glob;
+mod ledger;
+pub mod packs;
+mod record;
+mod rename;
+pub mod trash;
+pub mod uploads;
+mod walk;
+
+pub use change::{Attributes, change, quotas, set_quota};
+pub use copy::copy;
+pub use create::{Content, Existing, Prospect, Target, add_home, append, create, prospect};
+pub use extents::{Extent, extents, files_of};
+pub use record::{DEFAULT_REPLICAS, readable, stat};
+pub use rename::rename;
+pub use walk::{Listing, list};
+use wasmill_model::{GridPath, Problem, Reason, Size};
+
+/// Why the catalog refused.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("{0} does not exist")]
+    NotFound(GridPath),
+    #[error("nothing matches {0}")]
+    NoMatch(GridPath),
+    #[error("your trash holds nothing that was at {0}")]
+    NotInTrash(GridPath),
+    #[error("{0} already exists")]
+    Exists(GridPath),
+    #[error("{0} is a folder, not a file")]
+    IsFolder(GridPath),
+    #[error("{0} is a file, not a folder")]
+    IsFile(GridPath),
+    #[error("{0} is not empty; remove it recursively, with -r")]
+    NotEmpty(GridPath),
+    #[error("{0} cannot be moved or copied to itself, or into itself")]
+    IntoItself(GridPath),
+    #[error("/ and /home cannot be moved or removed")]
+    Fixed,
+    #[error("permission denied: you may not {action} {path}")]
+    Denied { action: &'static str, path: GridPath },
+    #[error("{path} is no glob: {cause}")]
+    BadGlob { path: GridPath, cause: String },
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{path} holds {names} names, and one request may copy or change {most}; take its folders one by one")]
+    TooMany { path: GridPath, names: u64, most: u64 },
+    #[error("{0} would be larger than the {most} that a file may be", most = Size(create::MAX_FILE_BYTES))]
+    TooLarge(GridPath),
+    #[error("the quota of {path} is {quota}, and this would take it to {needed}{hint}")]
+    Quota { path: GridPath, quota: String, needed: String, hint: &'static str },
+    #[error("a replica was given up before its write was committed")]
+    Lapsed,
+    #[error(transparent)]
+    Db(#[from] wasmill_db::Error),
+}
+
+/// What the catalog's functions return.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Problem {
+        let reason = match error {
+            Error::Db(error) => return error.into(),
+            Error::NotFound(_) | Error::NoMatch(_) | Error::NotInTrash(_) => Reason::NotFound,
+            Error::Exists(_) => Reason::Exists,
+            Error::IsFolder(_) | Error::IsFile(_) | Error::NotEmpty(_) => Reason::Conflict,
+            Error::IntoItself(_) | Error::Fixed | Error::BadGlob { .. } | Error::Invalid(_) => Reason::Invalid,
+            Error::Denied { .. } => Reason::Forbidden,
+            Error::TooMany { .. } | Error::TooLarge(_) => Reason::TooLarge,
+            Error::Quota { .. } => Reason::Quota,
+            Error::Lapsed => Reason::Unavailable,
+        };
+        reason.because(error)
+    }
+}

@@ -1,0 +1,15 @@
+//! Writes a small file that holds a secret, or that a daemon cannot do without.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Gives `path` this content, durably and all at once. Only its owner may read it.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(folder)?.sync_all()
+}

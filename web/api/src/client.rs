@@ -1,0 +1,211 @@
+//! Reaches a grid, decides whether to trust it, and tries again while it is away.
+
+use std::io::{self, Read};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::request::Builder;
+use ureq::http::{Method, Request, Response, Uri, header};
+use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
+use ureq::{Agent, AsSendBody, Body};
+use wasmill_model::{ApiToken, GridPath, Problem, Reason, Secret};
+
+use crate::{IDEMPOTENCY_KEY, ProblemDocument};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+/// Longer than the grid takes to give up on a node.
+const SILENCE: Duration = Duration::from_secs(150);
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// A user's way to one grid. Threads may share it.
+pub struct Client {
+    agent: Agent,
+    url: String,
+    token: ApiToken,
+    patience: Duration,
+    has_reached: AtomicBool,
+}
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error(transparent)]
+    Refused(#[from] Problem),
+    #[error("{0:?} is not a grid's address; write it as http://127.0.0.1:7420")]
+    Url(String),
+    #[error("cannot reach the grid at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("cannot trust {url}: {cause}")]
+    Untrusted { url: String, cause: String },
+    #[error("{url} did not answer as a grid does: {cause}")]
+    Garbled { url: String, cause: String },
+    /// What was to be sent could not be read, or what came could not be written.
+    #[error(transparent)]
+    Local(io::Error),
+}
+
+impl Error {
+    /// Why the grid refused, if it did.
+    pub fn reason(&self) -> Option<Reason> {
+        match self {
+            Error::Refused(problem) => Some(problem.reason),
+            _ => None,
+        }
+    }
+
+    /// Whether the same call may succeed later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Error::Unreachable { .. }) || self.reason() == Some(Reason::Unavailable)
+    }
+}
+
+impl Client {
+    /// Over HTTPS it trusts the system's authorities, and the grid's own if that is the one which the token pins.
+    /// Once it has reached the grid, it rides out failures that last less than `patience`.
+    pub fn new(url: &str, token: ApiToken, patience: Duration) -> Result<Client, Error> {
+        let url = url.trim().trim_end_matches('/');
+        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let uri = uri.ok_or_else(|| Error::Url(url.into()))?;
+        let agent = agent(&uri, TlsConfig::builder().disable_verification(true));
+        let mut client = Client { agent, url: url.into(), token, patience, has_reached: AtomicBool::new(false) };
+        let mut roots = Vec::new();
+        if uri.scheme_str() == Some("https") {
+            // Nothing secret is sent for it, and it counts only if it is the one that was pinned.
+            let mut response =
+                client.agent.get(format!("{url}/api/v1/authority")).call().map_err(|error| client.lost(error))?;
+            let own = response.body_mut().read_to_vec().ok().and_then(|pem| Certificate::from_pem(&pem).ok());
+            roots.extend(own.filter(|own| ApiToken::pin(own.der()) == client.token.pin));
+            roots.extend(
+                rustls_native_certs::load_native_certs().certs.iter().map(|der| Certificate::from_der(der).to_owned()),
+            );
+        }
+        client.agent = self::agent(&uri, TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)));
+        Ok(client)
+    }
+
+    /// A request for `route` and then `path`, signed.
+    pub(crate) fn request(
+        &self,
+        method: Method,
+        route: &str,
+        path: Option<&GridPath>,
+        query: &impl Serialize,
+    ) -> Builder {
+        let text = format!("{route}{}", path.map_or("", GridPath::as_str));
+        let query = serde_urlencoded::to_string(query).expect("queries are flat");
+        let uri = format!("{}/api/v1/{}?{query}", self.url, utf8_percent_encode(&text, ESCAPED));
+        let request = Request::builder().method(method).uri(uri.trim_end_matches('?'));
+        request.header(header::AUTHORIZATION, format!("Bearer {}", self.token))
+    }
+
+    /// Sends a request once.
+    pub(crate) fn send(&self, request: Builder, body: impl AsSendBody) -> Result<Response<Body>, Error> {
+        let request = request.body(body).map_err(|_| Error::Url(self.url.clone()))?;
+        let mut response = self.agent.run(request).map_err(|error| self.lost(error))?;
+        self.has_reached.store(true, Relaxed);
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let document = response.body_mut().read_to_vec().ok().and_then(|text| serde_json::from_slice(&text).ok());
+        Err(match (document, status.as_u16()) {
+            (Some(ProblemDocument { reason, detail, .. }), _) => Problem { reason, detail }.into(),
+            // From a proxy whose coordinator is restarting.
+            (None, 502..=504) => self.lost(status),
+            (None, _) => Error::Garbled { url: self.url.clone(), cause: status.to_string() },
+        })
+    }
+
+    /// An answer's JSON. One with no content is `null`.
+    pub(crate) fn parse<T: DeserializeOwned>(&self, response: Response<Body>) -> Result<T, Error> {
+        let mut text = Vec::new();
+        response.into_body().into_reader().read_to_end(&mut text).map_err(|error| self.lost(error))?;
+        let parsed = serde_json::from_slice(if text.is_empty() { b"null" } else { &text });
+        parsed.map_err(|error| Error::Garbled { url: self.url.clone(), cause: error.to_string() })
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        path: Option<&GridPath>,
+        query: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.persist(|_| self.parse(self.send(self.request(Method::GET, route, path, query), ())?))
+    }
+
+    /// A mutation, which takes effect once however often it has to be sent.
+    pub(crate) fn change<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        (route, path): (&str, Option<&GridPath>),
+        query: &impl Serialize,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let (key, body) = (new_key(), serde_json::to_vec(body).expect("requests are plain data"));
+        self.persist(|_| {
+            let request = self.request(method.clone(), route, path, query).header(IDEMPOTENCY_KEY, &key);
+            self.parse(self.send(request.header(header::CONTENT_TYPE, "application/json"), &body)?)
+        })
+    }
+
+    /// Makes attempts until one succeeds or patience runs out. One that got somewhere says so, which renews it.
+    pub(crate) fn persist<T>(&self, mut attempt: impl FnMut(&mut bool) -> Result<T, Error>) -> Result<T, Error> {
+        let (mut failing_since, mut pause) = (None, Duration::ZERO);
+        loop {
+            let mut advanced = false;
+            match attempt(&mut advanced) {
+                Err(error) if error.may_pass() && self.has_reached.load(Relaxed) => {
+                    if advanced {
+                        (failing_since, pause) = (None, Duration::ZERO);
+                    }
+                    if failing_since.get_or_insert_with(Instant::now).elapsed() >= self.patience {
+                        return Err(error);
+                    }
+                    pause = (2 * pause).clamp(Duration::from_millis(50), Duration::from_secs(1));
+                    std::thread::sleep(pause);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn lost(&self, cause: impl ToString) -> Error {
+        let (url, cause) = (self.url.clone(), cause.to_string().trim_start_matches("io: ").to_owned());
+        if cause.contains("certificate") { Error::Untrusted { url, cause } } else { Error::Unreachable { url, cause } }
+    }
+
+    pub(crate) fn note_reached(&self) {
+        self.has_reached.store(true, Relaxed);
+    }
+}
+
+pub fn new_key() -> String {
+    Secret::random().hash().to_hex()[..32].to_owned()
+}
+
+fn agent(uri: &Uri, tls: TlsConfigBuilder) -> Agent {
+    let tls = tls.unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider())).build();
+    let config = Agent::config_builder()
+        .tls_config(tls)
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(Duration::from_secs(10)))
+        .timeout_await_100(Some(Duration::from_secs(10)))
+        .timeout_per_read(Some(SILENCE))
+        .timeout_per_write(Some(SILENCE))
+        .max_idle_connections_per_host(8)
+        .input_buffer_size(BUFFER_BYTES)
+        .output_buffer_size(BUFFER_BYTES)
+        .user_agent(concat!("wasmill/", env!("CARGO_PKG_VERSION")));
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    // A proxy from the environment could not reach it, and would be handed the token in plain.
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    if is_local { config.proxy(None) } else { config }.build().new_agent()
+}

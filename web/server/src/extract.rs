@@ -1,0 +1,159 @@
+//! The parts of a request, each bounded, and each refused with a problem document.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::header;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::StreamReader;
+use wasmill_api::IDEMPOTENCY_KEY;
+use wasmill_coordinator::Coordinator;
+use wasmill_model::{Caller, GridPath, Reason, Retry, pieces};
+
+use crate::Result;
+use crate::problem::Refused;
+
+/// A JSON body holds a few paths or names.
+const MAX_JSON_BYTES: u64 = 64 << 10;
+const MAX_KEY_BYTES: usize = 255;
+/// An upload that sends nothing for this long is given up. A pipe may be that slow to fill.
+const SILENCE: Duration = Duration::from_secs(600);
+/// How long the rest of a refused upload is still read, for clients that hear nothing until they have sent it all.
+const LINGER: Duration = Duration::from_secs(3);
+
+/// Who is asking. It comes first in every handler, so that strangers learn nothing else.
+pub struct Signed(pub Caller);
+
+/// The path on the grid that ends the URL.
+pub struct At(pub GridPath);
+
+/// The other parameters in the URL's path.
+pub struct Named<T>(pub T);
+
+/// The query.
+pub struct Asked<T>(pub T);
+
+/// A JSON body. Until it is [`Sent::by`] someone it cannot be used, since a retry's digest must cover it.
+pub struct Sent<T>(T, wasmill_model::Hash);
+
+/// A body of any length, and that length if it is known.
+pub struct Upload(pub StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>, pub Option<u64>);
+
+/// Reads on when it is dropped, if the client has been told to send or is doing so anyway.
+struct Lingering {
+    body: Option<BodyDataStream>,
+    is_coming: bool,
+}
+
+impl FromRequestParts<Arc<Coordinator>> for Signed {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, grid: &Arc<Coordinator>) -> Result<Signed> {
+        let text = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let token =
+            text.and_then(|text| text.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let missing = || Reason::Unauthenticated.because("send an API token, as `Authorization: Bearer TOKEN`");
+        let mut caller = grid.authenticate(token.ok_or_else(missing)?.1).await?;
+        if let Some(key) = parts.headers.get(IDEMPOTENCY_KEY) {
+            let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+            let key = key.ok_or_else(|| Reason::Invalid.because("an idempotency key is 1 to 255 ASCII characters"))?;
+            // An upload is the same one wherever it resumes.
+            let query = parts.uri.query().unwrap_or_default().split('&');
+            let query: Vec<_> =
+                query.filter(|pair| !pair.starts_with("offset=") && !pair.starts_with("prefix=")).collect();
+            let digest = blake3::hash(format!("{} {} {}", parts.method, parts.uri.path(), query.join("&")).as_bytes());
+            caller.retry = Some(Retry { key: key.into(), digest });
+        }
+        Ok(Signed(caller))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for At {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<At> {
+        let rest = Option::<Path<String>>::from_request_parts(parts, state)
+            .await
+            .map_err(|error| invalid(error.body_text()))?;
+        Ok(At(GridPath::root().join(&rest.map(|rest| rest.0).unwrap_or_default())?))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Named<T> {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Named<T>> {
+        Ok(Named(Path::from_request_parts(parts, state).await.map_err(|error| invalid(error.body_text()))?.0))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Asked<T>> {
+        Ok(Asked(Query::try_from_uri(&parts.uri).map_err(|error| invalid(error.body_text()))?.0))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
+    type Rejection = Refused;
+
+    /// Whatever its content type, since `curl -d` sends another. No body is an empty object.
+    async fn from_request(request: Request, state: &S) -> Result<Sent<T>> {
+        let (Upload(body, len), mut text) = (Upload::from_request(request, state).await?, Vec::new());
+        if len.unwrap_or(0) <= MAX_JSON_BYTES {
+            body.take(MAX_JSON_BYTES + 1).read_to_end(&mut text).await.map_err(invalid)?;
+        }
+        if len.unwrap_or(text.len() as u64) > MAX_JSON_BYTES {
+            return Err(Reason::TooLarge.because("a JSON body may be 64 KiB at most").into());
+        }
+        let value = serde_json::from_slice(if text.is_empty() { b"{}" } else { &text });
+        Ok(Sent(value.map_err(|error| invalid(format_args!("the JSON body is wrong: {error}")))?, blake3::hash(&text)))
+    }
+}
+
+impl<T> Sent<T> {
+    pub fn by(self, Signed(mut caller): Signed) -> (Caller, T) {
+        caller.retry.iter_mut().for_each(|retry| retry.digest = pieces::prefix(retry.digest, [self.1]));
+        (caller, self.0)
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Upload {
+    type Rejection = Refused;
+
+    async fn from_request(request: Request, _: &S) -> Result<Upload> {
+        let (parts, body): (_, Body) = request.into_parts();
+        let len = parts.headers.get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok()?.parse().ok());
+        let body =
+            Lingering { body: Some(body.into_data_stream()), is_coming: !parts.headers.contains_key(header::EXPECT) };
+        let chunks = stream::try_unfold(body, |mut lingering| async move {
+            lingering.is_coming = true;
+            let Some(body) = &mut lingering.body else { return Ok(None) };
+            let chunk = tokio::time::timeout(SILENCE, body.try_next()).await?.map_err(io::Error::other)?;
+            lingering.is_coming = chunk.is_some();
+            Ok(chunk.map(|chunk| (chunk, lingering)))
+        });
+        Ok(Upload(StreamReader::new(chunks.fuse().boxed()), len))
+    }
+}
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let Some(body) = self.body.take().filter(|_| self.is_coming) {
+            tokio::spawn(tokio::time::timeout(LINGER, body.try_for_each(|_| std::future::ready(Ok(())))));
+        }
+    }
+}
+
+pub fn invalid(detail: impl std::fmt::Display) -> Refused {
+    Reason::Invalid.because(detail).into()
+}

@@ -1,0 +1,19 @@
+//! The REST API. Each route parses its request, calls one operation of the coordinator, and renders the answer.
+//! None decides who may do what.
+
+mod content;
+mod extract;
+mod listen;
+mod names;
+mod people;
+mod problem;
+mod routes;
+mod running;
+
+use std::sync::Arc;
+
+pub use listen::{Tls, serve};
+use wasmill_coordinator::Coordinator;
+
+type Grid = axum::extract::State<Arc<Coordinator>>;
+type Result<T> = std::result::Result<T, problem::Refused>;

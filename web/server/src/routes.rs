@@ -1,0 +1,133 @@
+//! The one list of routes. The router and the OpenAPI document both come from it, so neither can lack one.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::http::{Method, StatusCode, Uri};
+use axum::{Json, Router};
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder, Tag};
+use utoipa::{PartialSchema, ToSchema};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
+use utoipa_axum::routes;
+use wasmill_api::ProblemDocument;
+use wasmill_coordinator::Coordinator;
+use wasmill_model::{BlockId, Reason};
+
+use crate::problem::Refused;
+use crate::{content, names, people, running};
+
+/// Each route's tag says who may call it.
+const TAGS: [(&str, &str); 5] = [
+    ("files", "For whoever the permissions of the files allow"),
+    ("own", "For every user, about that user's own things"),
+    ("tokens", "For a token's own user, and for admins"),
+    ("admin", "For admins"),
+    ("public", "For anyone, with no token"),
+];
+const REST_OF_PATH: &str = "{*path}";
+
+static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(describe);
+
+fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
+    [
+        routes!(content::read_file, content::put_file, content::append_to_file),
+        routes!(content::unfinished_upload),
+        routes!(content::read_tree, content::put_tree),
+        routes!(names::stat, names::change, names::remove),
+        routes!(names::list, names::make_folder),
+        routes!(names::rename),
+        routes!(names::copy),
+        routes!(names::trash, names::empty_trash),
+        routes!(names::restore),
+        routes!(people::me),
+        routes!(people::users, people::add_user),
+        routes!(people::groups, people::add_group),
+        routes!(people::add_member, people::remove_member),
+        routes!(people::tokens, people::create_token),
+        routes!(people::revoke_token),
+        routes!(running::create_join_token),
+        routes!(running::nodes),
+        routes!(running::change_node, running::remove_node),
+        routes!(running::quotas),
+        routes!(running::set_quota),
+        routes!(running::fsck),
+        routes!(running::health),
+        routes!(running::authority),
+        routes!(openapi),
+    ]
+    .into_iter()
+}
+
+pub fn router(grid: Arc<Coordinator>) -> Router {
+    let mut router = Router::new();
+    for (_, paths, methods) in all() {
+        for path in paths.paths.keys() {
+            // A wildcard needs at least one character, and the root has none.
+            for path in [path.as_str()].into_iter().chain(path.strip_suffix(REST_OF_PATH)) {
+                router = router.route(path, methods.clone());
+            }
+        }
+    }
+    let advice = "/api/v1/openapi.json lists the routes";
+    router
+        .fallback(async move |uri: Uri| {
+            Refused::from(Reason::NotFound.because(format_args!("there is no route {:.200}; {advice}", uri.path())))
+        })
+        .method_not_allowed_fallback(async move |method: Method| {
+            Refused(
+                StatusCode::METHOD_NOT_ALLOWED,
+                Reason::Invalid.because(format_args!("this route takes no {method}; {advice}")),
+            )
+        })
+        .with_state(grid)
+}
+
+/// Fetch this document.
+#[utoipa::path(get, path = "/api/v1/openapi.json", tag = "public", responses((status = OK, description = "It", body = Object)))]
+async fn openapi() -> Json<&'static OpenApi> {
+    Json(&DOCUMENT)
+}
+
+fn describe() -> OpenApi {
+    let mut document = all().fold(OpenApiRouter::new(), OpenApiRouter::routes).into_openapi();
+    document.info = Info::new("Wasmill", env!("CARGO_PKG_VERSION"));
+    let tag = |(name, description): (&str, &str)| Tag::builder().name(name).description(Some(description)).build();
+    document.tags = Some(TAGS.map(tag).into());
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.schemas.insert(ProblemDocument::name().into(), ProblemDocument::schema());
+    components.schemas.insert(Reason::name().into(), Reason::schema());
+    components.schemas.insert(BlockId::name().into(), BlockId::schema());
+    for (path, mut item) in std::mem::take(&mut document.paths.paths) {
+        item.get.iter_mut().for_each(|operation| complete(operation, &path, false));
+        let changes = [&mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
+        changes.into_iter().flatten().for_each(|operation| complete(operation, &path, true));
+        document.paths.paths.insert(path.replace(REST_OF_PATH, "{path}"), item);
+    }
+    document
+}
+
+/// Adds what is true of every route.
+fn complete(operation: &mut Operation, path: &str, is_mutation: bool) {
+    let problem = Content::new(Some(Ref::from_schema_name(ProblemDocument::name())));
+    let response =
+        ResponseBuilder::new().description("A refusal or a failure").content("application/problem+json", problem);
+    operation.responses.responses.insert("default".into(), response.into());
+    if operation.tags.iter().flatten().all(|tag| tag != "public") {
+        operation.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    }
+    let mut add = |name: &str, place, required, description: &str| {
+        let parameter =
+            ParameterBuilder::new().name(name).parameter_in(place).required(required).description(Some(description));
+        operation.parameters.get_or_insert_default().push(parameter.schema(Some(String::schema())).build().into());
+    };
+    if path.ends_with(REST_OF_PATH) {
+        add("path", ParameterIn::Path, Required::True, "A path on the grid. Its slashes may be escaped or not.");
+    }
+    if is_mutation {
+        let description =
+            "Sent again with the same key within a day, the request takes effect once and gets its first answer.";
+        add("Idempotency-Key", ParameterIn::Header, Required::False, description);
+    }
+}

@@ -1,0 +1,92 @@
+//! Routes for running a grid: its nodes, quotas and health.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use wasmill_api::{FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
+use wasmill_model::{Entry, Fsck, NewToken, NodeId, NodeInfo, Quota, QuotaUse};
+
+use crate::extract::{Asked, At, Named, Sent, Signed};
+use crate::{Grid, Result};
+
+const JOIN_TOKEN_SECONDS: u64 = 3600;
+
+/// See that the grid takes work.
+#[utoipa::path(get, path = "/healthz", tag = "public", responses((status = OK, description = "It does", body = String)))]
+pub async fn health() -> &'static str {
+    "ok\n"
+}
+
+/// Fetch the certificate of the grid's own authority. Every API token pins it.
+#[utoipa::path(get, path = "/api/v1/authority", tag = "public", responses((status = OK, description = "In PEM", body = String)))]
+pub async fn authority(State(grid): Grid) -> String {
+    grid.authority_pem()
+}
+
+/// Make a token with which nodes can join, until it expires.
+#[utoipa::path(post, path = "/api/v1/join-tokens", tag = "admin", request_body = JoinTokenRequest,
+    responses((status = CREATED, description = "The token", body = NewToken)))]
+pub async fn create_join_token(
+    signed: Signed,
+    State(grid): Grid,
+    sent: Sent<JoinTokenRequest>,
+) -> Result<(StatusCode, Json<NewToken>)> {
+    let (caller, request) = sent.by(signed);
+    let lifetime = Duration::from_secs(request.seconds.unwrap_or(JOIN_TOKEN_SECONDS));
+    Ok((StatusCode::CREATED, Json(grid.create_join_token(&caller, lifetime).await?)))
+}
+
+/// List the nodes.
+#[utoipa::path(get, path = "/api/v1/nodes", tag = "admin", responses((status = OK, description = "All", body = [NodeInfo])))]
+pub async fn nodes(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Vec<NodeInfo>>> {
+    Ok(Json(grid.nodes(&caller).await?))
+}
+
+/// Start or stop draining a node.
+#[utoipa::path(patch, path = "/api/v1/nodes/{node}", tag = "admin", params(("node" = NodeId, Path)), request_body = NodeChange,
+    responses((status = OK, description = "The node", body = NodeInfo)))]
+pub async fn change_node(
+    signed: Signed,
+    State(grid): Grid,
+    Named(node): Named<NodeId>,
+    sent: Sent<NodeChange>,
+) -> Result<Json<NodeInfo>> {
+    let (caller, change) = sent.by(signed);
+    Ok(Json(grid.drain(&caller, node, change.draining).await?))
+}
+
+/// Take a node out of the grid for good.
+#[utoipa::path(delete, path = "/api/v1/nodes/{node}", tag = "admin", params(("node" = NodeId, Path), RemoveNodeQuery),
+    responses((status = NO_CONTENT, description = "Done")))]
+pub async fn remove_node(
+    Signed(caller): Signed,
+    State(grid): Grid,
+    Named(node): Named<NodeId>,
+    Asked(query): Asked<RemoveNodeQuery>,
+) -> Result<StatusCode> {
+    grid.remove_node(&caller, node, query.force).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List the quotas, and how much of each is used.
+#[utoipa::path(get, path = "/api/v1/quotas", tag = "admin", responses((status = OK, description = "All", body = [QuotaUse])))]
+pub async fn quotas(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Vec<QuotaUse>>> {
+    Ok(Json(grid.quotas(&caller).await?))
+}
+
+/// Set a folder's quota. A limit that is left out is lifted.
+#[utoipa::path(put, path = "/api/v1/quotas/{*path}", tag = "admin", request_body = Quota,
+    responses((status = OK, description = "The folder", body = Entry)))]
+pub async fn set_quota(signed: Signed, State(grid): Grid, At(path): At, sent: Sent<Quota>) -> Result<Json<Entry>> {
+    let (caller, quota) = sent.by(signed);
+    Ok(Json(grid.set_quota(&caller, &path, quota).await?))
+}
+
+/// Have the nodes check the replicas of some blocks, and name the files that cannot be read.
+#[utoipa::path(post, path = "/api/v1/fsck", tag = "admin", params(FsckQuery),
+    responses((status = OK, description = "What was found in one page of blocks", body = Fsck)))]
+pub async fn fsck(Signed(caller): Signed, State(grid): Grid, Asked(query): Asked<FsckQuery>) -> Result<Json<Fsck>> {
+    Ok(Json(grid.fsck(&caller, query.after.unwrap_or_default(), query.quick).await?))
+}
