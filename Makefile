@@ -41,7 +41,7 @@ demo: build
 	@sort -k2,2nr $(TARGET)/demo/part-* | sed -n 1,10p
 
 test: examples test-guests
-	$(CARGO) test --locked --release --workspace
+	$(TOOL) testbed $(CARGO) test --locked --release --workspace
 	$(CARGO) test --locked --manifest-path guest-sdk/examples/Cargo.toml --target-dir $(TARGET)/examples
 
 lint:

@@ -11,4 +11,5 @@ mod processes;
 mod properties;
 mod side_files;
 mod site;
+mod store;
 mod streams;

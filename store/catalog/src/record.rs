@@ -91,14 +91,14 @@ pub struct Chain {
 
 /// The entry at `path`.
 pub async fn stat(conn: &mut Conn, caller: &Caller, path: &GridPath) -> Result<Entry> {
-    Chain::resolve(conn, caller, path).await?.entry(conn).await
+    Chain::resolve(conn, caller, path).await?.entry(conn, caller).await
 }
 
 /// The file at `path`, if the caller may read it.
 pub async fn readable(conn: &mut Conn, caller: &Caller, path: &GridPath) -> Result<Entry> {
     let chain = Chain::resolve(conn, caller, path).await?;
     chain.file()?.access.require(caller, READ, "read", path)?;
-    chain.entry(conn).await
+    chain.entry(conn, caller).await
 }
 
 impl Access {
@@ -266,8 +266,9 @@ impl Chain {
         replicas(&self.records)
     }
 
-    pub async fn entry(&self, conn: &mut Conn) -> Result<Entry> {
-        let mut entries = describe(conn, vec![(self.path.clone(), self.target()?.clone(), self.replicas())]).await?;
+    pub async fn entry(&self, conn: &mut Conn, caller: &Caller) -> Result<Entry> {
+        let mut entries =
+            describe(conn, caller, vec![(self.path.clone(), self.target()?.clone(), self.replicas())]).await?;
         Ok(entries.remove(0))
     }
 }
@@ -277,8 +278,8 @@ pub fn replicas(records: &[Record]) -> u8 {
     records.iter().rev().find_map(|record| record.replicas).unwrap_or(DEFAULT_REPLICAS)
 }
 
-/// Puts names to the owners and groups.
-pub async fn describe(conn: &mut Conn, found: Vec<(GridPath, Record, u8)>) -> Result<Vec<Entry>> {
+/// Puts names to the owners and groups. A hash is only for those who may read the file, since it confirms a guess.
+pub async fn describe(conn: &mut Conn, caller: &Caller, found: Vec<(GridPath, Record, u8)>) -> Result<Vec<Entry>> {
     let mut ids: Vec<_> = found.iter().flat_map(|(_, it, _)| [it.access.owner.0, it.access.group.0]).collect();
     ids.sort_unstable();
     ids.dedup();
@@ -296,7 +297,7 @@ pub async fn describe(conn: &mut Conn, found: Vec<(GridPath, Record, u8)>) -> Re
         group: name(record.access.group.0),
         mode: record.access.mode,
         replicas,
-        hash: record.hash.map(|hash| hash.to_hex().to_string()),
+        hash: record.hash.filter(|_| record.access.allows(caller, READ)).map(|hash| hash.to_hex().to_string()),
         files: record.is_folder.then_some(record.files),
         folders: record.is_folder.then_some(record.folders),
         quota: record.quota(),

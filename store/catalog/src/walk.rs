@@ -48,7 +48,7 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
     let pattern = match chain.found() {
         Some(file) if !file.is_folder => {
             file.access.require(caller, if listing.to_read { READ } else { 0 }, "read", path)?;
-            return Ok(Page { entries: vec![chain.entry(conn).await?], ..Page::default() });
+            return Ok(Page { entries: vec![chain.entry(conn, caller).await?], ..Page::default() });
         }
         Some(_) => Pattern::children(listing.recursive),
         None if !rest().next().is_some_and(Pattern::is_glob) => return Err(Error::NotFound(path.clone())),
@@ -111,7 +111,7 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
     if is_whole && chain.found().is_none() && found.is_empty() && page.denied.is_empty() {
         return Err(Error::NoMatch(path.clone()));
     }
-    page.entries = record::describe(conn, found).await?;
+    page.entries = record::describe(conn, caller, found).await?;
     Ok(page)
 }
 

@@ -33,7 +33,7 @@ pub struct Entry {
     pub mode: Mode,
     /// How many replicas its data is to have, if there are so many nodes.
     pub replicas: u8,
-    /// The BLAKE3 hash of a file's content, in hex. A file that was appended to has none.
+    /// The BLAKE3 hash of a file's content, in hex. It is not given to those who may not read the file, and an append ends it.
     pub hash: Option<String>,
     /// How many files are beneath a folder.
     pub files: Option<u64>,

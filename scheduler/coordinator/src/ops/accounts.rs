@@ -109,5 +109,7 @@ impl Coordinator {
 }
 
 fn expiry(lifetime: Duration) -> Result<Timestamp> {
-    Timestamp::now().checked_add(lifetime).map_err(|_| Reason::Invalid.because("that lifetime is too long"))
+    // As precise as the database keeps it.
+    let end = Timestamp::now().checked_add(lifetime).and_then(|end| Timestamp::from_microsecond(end.as_microsecond()));
+    end.map_err(|_| Reason::Invalid.because("that lifetime is too long"))
 }

@@ -131,7 +131,8 @@ impl Coordinator {
                 let prospect = catalog::prospect(&mut self.db.read().await?, caller, &path, target, len).await?;
                 let intake =
                     Intake { to: destination(caller, prospect.replicas), stage: None, len: Some(len), room: len };
-                let stored = self.take_in(&intake, Stored::default(), &mut entry).await?.ok();
+                let stored =
+                    self.take_in(&intake, Stored::default(), &mut entry).await.map_err(|it| it.about(&path))?.ok();
                 let stored = stored.filter(|stored| stored.content().size() == len).ok_or_else(cut_short)?;
                 send(Batch { pack: Vec::new(), items: vec![(path, Item::Large(stored))] }).await;
             }

@@ -1,0 +1,202 @@
+//! Who may do what.
+
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, Database, MIB, eventually, noise};
+use crate::site::assert_mentions;
+
+on_both_databases!(
+    no_route_is_open_to_strangers_or_to_other_users,
+    files_are_private_until_they_are_shared,
+    a_tree_is_copied_changed_or_removed_only_if_all_of_it_may_be,
+    tokens_end_when_they_are_revoked_or_expire,
+    owners_share_no_block_and_no_upload,
+);
+
+/// A value that fits a schema, and that names Ada's things wherever it can.
+fn example(document: &Value, schema: &Value, field: &str) -> Value {
+    if let Some(name) = schema["$ref"].as_str() {
+        return example(document, document.pointer(&name[1..]).unwrap(), field);
+    }
+    if let Some(choices) = schema["oneOf"].as_array() {
+        return example(document, choices.iter().find(|choice| choice["type"] != "null").unwrap(), field);
+    }
+    match (schema["type"].as_str().or(schema["type"][0].as_str()).unwrap(), field) {
+        ("object", _) => {
+            let fields = schema["properties"].as_object().unwrap().iter().filter(|(name, _)| *name != "id");
+            fields.map(|(name, schema)| (name.clone(), example(document, schema, name))).collect()
+        }
+        ("string", "from" | "path") => json!("/home/ada/secret"),
+        ("string", "to") => json!("/home/bob/stolen"),
+        ("string", "mode") => json!("777"),
+        ("string", _) => json!("ada"),
+        ("integer", _) => json!(1),
+        ("boolean", _) => json!(true),
+        _ => json!([]),
+    }
+}
+
+/// The cases come from the OpenAPI document, so a new route is tried without anyone thinking of it.
+fn no_route_is_open_to_strangers_or_to_other_users(database: Database) {
+    let grid = Cluster::up(database, "");
+    let [ada, bob] = ["ada", "bob"].map(|name| grid.user(name));
+    grid.site.write("secret", "secret");
+    for words in ["put secret secret", "rm secret", "put secret secret"] {
+        grid.ok(&format!("fs {words} {ada}"));
+    }
+    let adas_token = grid.json(&format!("admin token ls {ada}"))[0]["id"].to_string();
+    let state = || {
+        let lists = ["fs ls -R /", "admin group ls", "admin token ls", "admin quota ls", &format!("fs trash {ada}")];
+        (lists.map(|words| grid.json(words)), grid.nodes()[0]["state"].clone())
+    };
+    let before = state();
+    let document = grid.http("GET /api/v1/openapi.json", &[("authorization", "")], "").json();
+    let [ada, bob] = [&ada, &bob].map(|flag| flag.replace("--token", "Bearer"));
+    let forged = format!("Bearer wm1_{}", "A".repeat(64));
+    let (mut public, mut tried) = (Vec::new(), 0);
+    for (route, operations) in document["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            let values =
+                [("path", "home/ada/secret"), ("token", &adas_token), ("node", "1"), ("group", "ada"), ("user", "bob")];
+            let path =
+                values.iter().fold(route.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
+            let schema = operation.pointer("/requestBody/content/application~1json/schema");
+            let body = schema.map(|schema| example(&document, schema, "").to_string()).unwrap_or_default();
+            let line = format!("{} {path}", method.to_uppercase());
+            let call = |who: &str| grid.http(&line, &[("authorization", who)], &body);
+            let refused = |who: &str, statuses: &[u16]| {
+                let answer = call(who);
+                assert!(statuses.contains(&answer.status), "{line} {body}: {}", String::from_utf8_lossy(&answer.body));
+                assert_eq!(answer.header("content-type"), "application/problem+json");
+            };
+            if operation["security"].is_null() {
+                public.push(line);
+                continue;
+            }
+            tried += 1;
+            ["", "Bearer", &forged].into_iter().for_each(|nobody| refused(nobody, &[401]));
+            match operation["tags"][0].as_str().unwrap() {
+                "admin" => [&ada, &bob].into_iter().for_each(|user| refused(user, &[403])),
+                "files" | "tokens" => refused(&bob, &[403, 404]),
+                "own" => {
+                    let answer = call(&bob);
+                    assert!(answer.status < 300 && !String::from_utf8_lossy(&answer.body).contains("ada"), "{line}");
+                }
+                other => panic!("nobody has said who may call the routes tagged {other}"),
+            }
+        }
+    }
+    assert_eq!(public, ["GET /api/v1/authority", "GET /api/v1/openapi.json", "GET /healthz"]);
+    assert!(tried >= 30, "{tried}");
+    assert_eq!(state(), before);
+}
+
+fn files_are_private_until_they_are_shared(database: Database) {
+    let grid = Cluster::up(database, "");
+    let [ada, bob, eve] = ["ada --group team", "bob --group team", "eve"].map(|words| grid.user(words));
+    grid.put("/data/f", "data");
+    let denied = |words: String| assert_mentions(&grid.fail(&words), &["permission denied"]);
+    for words in
+        ["cat /data/f", "stat /data/missing", "ls /home/ada", "mkdir /top", "put upload /home/ada/f", "cp /data/f f"]
+    {
+        denied(format!("fs {words} {bob}"));
+    }
+    grid.ok("fs chown -R ada:team /data");
+    grid.ok(&format!("fs chmod -R g+rX /data {ada}"));
+    grid.ok(&format!("fs put upload /data/later {ada}"));
+    grid.assert_holds(&format!("/data/* {bob}"), "datadata");
+    for words in
+        ["append upload /data/f", "rm /data/f", "chmod 777 /data/f", "put -f upload /data/g", "replicas 1 /data"]
+    {
+        denied(format!("fs {words} {bob}"));
+    }
+    denied(format!("fs cat /data/f {eve}"));
+    denied(format!("fs chown bob /data/f {ada}"));
+    denied(format!("fs chown :eve /data/f {ada}"));
+    denied(format!("fs replicas 4 /data {ada}"));
+    grid.ok("admin group leave team bob");
+    denied(format!("fs cat /data/f {bob}"));
+
+    grid.ok("fs mkdir /tmp");
+    grid.ok("fs chmod 1777 /tmp");
+    grid.ok(&format!("fs put upload /tmp/adas {ada}"));
+    grid.site.write("guess/adas", "data");
+    for words in ["cat /tmp/adas", "rm /tmp/adas", "mv /tmp/adas mine", "get /tmp got"] {
+        denied(format!("fs {words} {bob}"));
+    }
+    assert_eq!(grid.json(&format!("fs stat /tmp/adas {bob}"))["hash"], Value::Null);
+    assert_mentions(&grid.fail(&format!("fs put guess /tmp {bob}")), &["already exists"]);
+    denied(format!("fs put -f guess /tmp {bob}"));
+}
+
+fn a_tree_is_copied_changed_or_removed_only_if_all_of_it_may_be(database: Database) {
+    let grid = Cluster::up(database, "");
+    let [ada, bob] = ["ada", "bob"].map(|name| grid.user(name));
+    grid.put("/team/top/deep/open", "open");
+    grid.ok("fs chown -R bob /team");
+    grid.ok("fs chmod -R 777 /team");
+    grid.ok(&format!("fs put upload /team/top/deep/adas/f {ada}"));
+    grid.ok(&format!("fs chmod 700 /team/top/deep/adas {ada}"));
+    let before = grid.ok("fs ls -R /");
+    for words in [
+        "cp /team/top mine",
+        "rm -r --purge /team/top",
+        "chmod -R 755 /team/top",
+        "get /team/top got",
+        "cat /team/**/f",
+    ] {
+        assert_mentions(&grid.fail(&format!("fs {words} {bob}")), &["permission denied"]);
+    }
+    assert_mentions(
+        &grid.fail(&format!("fs ls -R /team {bob}")),
+        &["/team/top/deep/open", "may not list /team/top/deep/adas"],
+    );
+    assert_eq!(grid.ok("fs ls -R /"), before);
+}
+
+fn tokens_end_when_they_are_revoked_or_expire(database: Database) {
+    let grid = Cluster::up(database, "");
+    let ada = grid.user("ada");
+    let brief = grid.json(&format!("admin token create --expires 3s {ada}"));
+    let brief_flag = format!("--token {}", brief["token"].as_str().unwrap());
+    assert_eq!(grid.json(&format!("admin token create {brief_flag}"))["expires"], brief["expires"]);
+    grid.ok(&format!("admin token revoke {}", grid.json(&format!("admin token ls {ada}"))[0]["id"]));
+    assert_mentions(&grid.fail(&format!("fs ls {ada}")), &["revoked"]);
+    eventually("the token expires", || {
+        !grid.command(&format!("fs ls {brief_flag}")).output().unwrap().status.success()
+    });
+    assert_mentions(&grid.fail(&format!("fs ls {brief_flag}")), &["expired"]);
+    assert_mentions(&grid.fail("admin user add ada"), &["already a user or a group"]);
+    assert_mentions(&grid.fail("admin user add ../Ada"), &["cannot be a name"]);
+}
+
+fn owners_share_no_block_and_no_upload(database: Database) {
+    let grid = Cluster::up(database, "");
+    let ada = grid.user("ada");
+    grid.put("/first", noise(1, 9 * MIB));
+    grid.ok("fs put upload /second");
+    assert_eq!(grid.copies(), [1, 1]);
+    grid.ok(&format!("fs put upload hers {ada}"));
+    assert_eq!(grid.copies(), [1; 4]);
+
+    // Noise is stored as it is, so it can be looked for in the packs.
+    for number in 0..20 {
+        grid.site.write("small", noise(number, 64));
+        grid.ok(&format!("fs put small small-{number} {}", if number % 2 == 0 { &ada } else { "" }));
+    }
+    eventually("the small files are packed", || grid.copies().len() <= 4 + 6);
+    for pack in grid.replicas("").iter().flat_map(std::fs::read).filter(|pack| pack.len() < MIB) {
+        let held = (0..20).filter(|&number| pack.windows(64).any(|bytes| bytes == noise(number, 64)));
+        assert_eq!(std::collections::HashSet::<u64>::from_iter(held.map(|number| number % 2)).len(), 1);
+    }
+
+    let partial = super::transfers::break_off_upload(&grid, "/home/ada/partial", &noise(2, 17 * MIB));
+    assert_eq!(partial.len(), 2);
+    let adas =
+        grid.http("GET /api/v1/uploads/home/ada/partial", &[("authorization", &ada.replace("--token", "Bearer"))], "");
+    assert_eq!(adas.json()["pieces"], json!([]));
+    let prefix = wasmill_model::pieces::prefix(wasmill_model::pieces::NO_PIECES, partial);
+    let line = format!("PUT /api/v1/files/home/ada/partial?offset={}&prefix={prefix}", 16 * MIB);
+    assert_eq!(grid.http(&line, &[("authorization", &ada.replace("--token", "Bearer"))], "x").status, 409);
+    assert_eq!(grid.http(&line, &[], "x").json()["size"], 16 * MIB + 1);
+}

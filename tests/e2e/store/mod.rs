@@ -1,0 +1,25 @@
+//! The grid's store, with real daemons, QUIC, both databases and the real CLI.
+
+/// Makes two tests of each of these functions of a `Database`.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {
+            $(#[test] fn $test() { super::$test(crate::store::cluster::Database::Sqlite) })*
+        }
+        mod postgres {
+            $(#[test] fn $test() { super::$test(crate::store::cluster::Database::Postgres) })*
+        }
+    };
+}
+
+mod access;
+mod cluster;
+mod crashes;
+mod daemons;
+mod damage;
+mod model;
+mod names;
+mod postgres;
+mod rest;
+mod transfers;
+mod upkeep;
