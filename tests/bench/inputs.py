@@ -57,18 +57,34 @@ def tenfold() -> Path:
     """There is not 5 GB of real text, so each copy has its letters shuffled: the words grow tenfold too."""
 
     def make(folder: Path) -> None:
-        source, letters = usual(), string.ascii_letters.encode()
+        source = usual()
         with open(folder / "text.txt", "wb") as text:
             for copy in range(10):
-                cipher = bytes.maketrans(letters, bytes(random.Random(copy).sample(letters, len(letters))))
-                text.write((source / "text.txt").read_bytes().translate(cipher))
+                table = cipher(copy)
+                text.write((source / "text.txt").read_bytes().translate(table))
                 for small in (source / "small").glob("*/*"):
                     target = folder / "small" / f"{copy}{small.parent.name}" / small.name
                     target.parent.mkdir(parents=True, exist_ok=True)
-                    target.write_bytes(small.read_bytes().translate(cipher))
+                    target.write_bytes(small.read_bytes().translate(table))
         write_generated(folder, 10 * USUAL_BYTES)
 
     return cached("tenfold", make)
+
+
+def gigabyte() -> Path:
+    """A file of text, whose second half is the first with its letters shuffled, and a file of noise."""
+
+    def make(folder: Path) -> None:
+        text = (usual() / "text.txt").read_bytes()[:USUAL_BYTES]
+        (folder / "text").write_bytes(text + text.translate(cipher(0)))
+        (folder / "noise").write_bytes(np.random.default_rng(SEED).bytes(2 * USUAL_BYTES))
+
+    return cached("gigabyte", make)
+
+
+def cipher(seed: int) -> bytes:
+    letters = string.ascii_letters.encode()
+    return bytes.maketrans(letters, bytes(random.Random(seed).sample(letters, len(letters))))
 
 
 def skewed(source: Path) -> Path:

@@ -23,6 +23,13 @@ WORKLOADS = {
     "tiny": ("wordcount", "tiny.txt"),
 }
 LARGE = [workload for workload in WORKLOADS if workload != "tiny"]
+RUNS = 5
+# A row of a table, and whether it meets its target.
+Rows = Iterator[tuple[list[str], bool]]
+
+
+def verdict(same: bool) -> str:
+    return "equal" if same else "DIFFERENT"
 
 
 @dataclass
@@ -30,9 +37,13 @@ class Wasmill:
     target: Path
     output: Path
 
+    @property
+    def program(self) -> Path:
+        return self.target / "release/wasmill"
+
     def command(self, example: str, inputs: list[Path]) -> list[str]:
         """It lacks only the output's path."""
-        command = [self.target / "release/wasmill", "run", self.target / f"guests/{example}.wasm"]
+        command = [self.program, "run", self.target / f"guests/{example}.wasm"]
         flags = [flag for path in inputs for flag in ("--input", str(path))]
         return [*map(str, command), *flags, "--output"]
 

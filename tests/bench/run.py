@@ -12,18 +12,15 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
 
 import inputs
 import peers
-from ours import LARGE, WORKLOADS, Wasmill
-
-RUNS = 5
-# A row of a table, and whether it meets its target.
-Rows = Iterator[tuple[list[str], bool]]
+import store
+from ours import LARGE, RUNS, WORKLOADS, Rows, Wasmill, verdict
 
 
 def beside(engines: list[str], wasmill: Wasmill) -> Rows:
@@ -120,16 +117,16 @@ def checksum(folder: Path, ordered: bool) -> object:
     ).fetchone()
 
 
-def verdict(same: bool) -> str:
-    return "equal" if same else "DIFFERENT"
-
-
 PARTS: dict[str, Callable[[Wasmill], Rows]] = {
     "workloads": lambda wasmill: beside(["duckdb"], wasmill),
     "native": native,
     "tree": tree,
     "scale": scale,
     "jvm": lambda wasmill: beside(["spark-sql", "spark-rdd", "hadoop"], wasmill),
+    "small": store.small,
+    "large": store.large,
+    "transfer": store.transfer,
+    "names": store.names,
 }
 
 
@@ -144,7 +141,7 @@ def main() -> None:
     missed = []
     with tempfile.TemporaryDirectory(dir=inputs.CACHE) as scratch:
         # The peers write where we do.
-        os.environ["TMPDIR"] = scratch
+        os.environ["TMPDIR"] = tempfile.tempdir = scratch
         os.chdir(scratch)
         for part in args.parts or PARTS:
             print(f"\n{part}\n", flush=True)
