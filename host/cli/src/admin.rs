@@ -169,7 +169,7 @@ impl Users {
 impl Groups {
     fn run(self, client: &Client, out: &Out) -> anyhow::Result<()> {
         match self {
-            Groups::Add { name, users } => out.quiet(&[client.add_group(&Group { name, members: users })?]),
+            Groups::Add { name, users } => out.quiet(&client.add_group(&Group { name, members: users })?),
             Groups::Join { group, user } => out.done(client.set_member(&group, &user, true)),
             Groups::Leave { group, user } => out.done(client.set_member(&group, &user, false)),
             Groups::Ls => {
@@ -239,9 +239,9 @@ impl Quotas {
             Quotas::Set { path, bytes, names } => {
                 let before = client.stat(&path)?.quota.unwrap_or_default();
                 let quota = Quota { bytes: bytes.map(|size| size.0).or(before.bytes), names: names.or(before.names) };
-                out.quiet(&[client.set_quota(&path, &quota)?])
+                out.quiet(&client.set_quota(&path, &quota)?)
             }
-            Quotas::Clear { path } => out.quiet(&[client.set_quota(&path, &Quota::default())?]),
+            Quotas::Clear { path } => out.quiet(&client.set_quota(&path, &Quota::default())?),
             Quotas::Ls => out.table(&client.quotas()?, "BYTES OF NAMES OF PATH", &[0, 1, 2, 3], |it| {
                 let most_bytes = it.quota.bytes.map_or("-".into(), |bytes| Size(bytes).to_string());
                 let most_names = it.quota.names.map_or("-".into(), |names| names.to_string());

@@ -10,6 +10,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmill_api::Client;
+use wasmill_model::ApiToken;
 
 use crate::show::Out;
 
@@ -74,6 +75,7 @@ impl Access {
         let (url, token) = match (given(&self.url).as_deref().map(plain), given(&self.token)) {
             (Some(url), Some(token)) => (url, token),
             (url, token) => {
+                let is_named = url.is_some();
                 let mut logins = Logins::load()?;
                 let url = url.or(logins.current).unwrap_or(DEFAULT_URL.into());
                 let advice = || {
@@ -81,7 +83,12 @@ impl Access {
                         "you are not signed in to {url}; run `wasmill login URL`, or set WASMILL_URL and WASMILL_TOKEN"
                     )
                 };
-                let token = token.or_else(|| logins.tokens.remove(&url)).with_context(advice)?;
+                let saved = logins.tokens.remove(&url);
+                let grid = |token: &Option<String>| Some(token.as_ref()?.parse::<ApiToken>().ok()?.pin);
+                if !is_named && grid(&token).zip(grid(&saved)).is_some_and(|(given, saved)| given != saved) {
+                    bail!("the token is not for the grid at {url}; say where its own is with --url or WASMILL_URL");
+                }
+                let token = token.or(saved).with_context(advice)?;
                 (url, token)
             }
         };

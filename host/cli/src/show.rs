@@ -43,18 +43,15 @@ impl Out {
         if text.is_empty() { Ok(()) } else { writeln!(io::stdout(), "{text}").map_err(closed) }
     }
 
-    /// For a change that needs no words when it succeeds. Several values are printed as a list.
-    pub fn quiet<T: Serialize>(&self, values: &[T]) -> anyhow::Result<()> {
-        match values {
-            [one] => self.one(one, |_| String::new()),
-            _ => self.one(&values, |_| String::new()),
-        }
+    /// For a change that needs no words when it succeeds.
+    pub fn quiet<T: Serialize>(&self, value: &T) -> anyhow::Result<()> {
+        self.one(value, |_| String::new())
     }
 
     /// For one that has no result either.
     pub fn done(&self, outcome: Result<(), wasmill_api::Error>) -> anyhow::Result<()> {
         outcome?;
-        self.quiet(&[serde_json::Map::new()])
+        self.quiet(&serde_json::Map::new())
     }
 
     pub fn rows(&self, right: &'static [usize]) -> Rows {

@@ -20,6 +20,15 @@ pub async fn authenticate(conn: &mut Conn, secret: Secret) -> Result<Caller> {
     }
 }
 
+/// Fails if a caller has lost any right since the request began, which with a long body may be a while ago.
+pub async fn reaffirm(tx: &mut Tx, caller: &Caller) -> Result<()> {
+    let now = authenticate(tx, caller.secret).await?;
+    if caller.admin && !now.admin || !caller.groups.iter().all(|group| now.groups.contains(group)) {
+        return Err(Reason::Forbidden.because("you lost a role or a group while the request was under way"));
+    }
+    Ok(())
+}
+
 /// Whether this secret is that of a join token which is still valid.
 pub async fn admits_node(conn: &mut Conn, secret: Secret) -> Result<bool> {
     let text = "SELECT id FROM tokens WHERE hash = $1 AND owner IS NULL AND expires > $2";
@@ -36,9 +45,9 @@ pub async fn grant(
 ) -> Result<(TokenId, Option<Timestamp>)> {
     let mut expires = expires;
     if user == caller.name {
-        let own: Option<Option<Timestamp>> =
-            tx.first(sql!("SELECT expires FROM tokens WHERE hash = $1", caller.secret.hash())).await?;
-        expires = expires.into_iter().chain(own.flatten()).min();
+        let own: Option<Timestamp> =
+            tx.one(sql!("SELECT expires FROM tokens WHERE hash = $1", caller.secret.hash())).await?;
+        expires = expires.into_iter().chain(own).min();
     } else {
         caller.require_admin("make tokens for others")?;
     }

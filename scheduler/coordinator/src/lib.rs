@@ -11,7 +11,8 @@ mod start;
 mod upkeep;
 mod write;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use ops::{Put, Resume};
@@ -20,7 +21,7 @@ pub use start::{Config, StartError};
 use tokio::sync::Semaphore;
 pub use wasmill_catalog::Listing;
 use wasmill_db::Db;
-use wasmill_model::Problem;
+use wasmill_model::{Problem, UserId};
 use wasmill_net::{Authority, Endpoint};
 
 /// What operations return.
@@ -53,4 +54,10 @@ pub struct Coordinator {
     pins: pins::Pins,
     /// One for each block that is on its way to the nodes.
     buffers: Arc<Semaphore>,
+    /// One for each block that a node is late in taking.
+    stragglers: Semaphore,
+    /// Each user's turns to upload.
+    uploads: Mutex<HashMap<UserId, Arc<Semaphore>>>,
+    /// Held while a node is removed, so that two do not each count on the other.
+    removing: tokio::sync::Mutex<()>,
 }

@@ -32,6 +32,10 @@ impl Pins {
         self.counts.lock().expect("no holder panics").contains_key(&id)
     }
 
+    pub fn count(&self) -> usize {
+        self.counts.lock().expect("no holder panics").len()
+    }
+
     /// To be held from before blocks are looked up outside a transaction until they are pinned.
     pub async fn looking(&self) -> RwLockReadGuard<'_, ()> {
         self.looking.read().await

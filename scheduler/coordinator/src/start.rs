@@ -80,8 +80,19 @@ impl Coordinator {
 
         let endpoint = Arc::new(Endpoint::new(socket, &authority.certificate, secret.derive(b"endpoint"))?);
         let nodes = Nodes::new(endpoint.clone(), db.epoch(), secret, periods.repair_after);
-        let (pins, buffers) = (Default::default(), Arc::new(Semaphore::new(BUFFERS)));
-        let grid = Arc::new(Coordinator { db, authority, endpoint, address, periods, nodes, pins, buffers });
+        let grid = Arc::new(Coordinator {
+            db,
+            authority,
+            endpoint,
+            address,
+            periods,
+            nodes,
+            pins: Default::default(),
+            buffers: Arc::new(Semaphore::new(BUFFERS)),
+            stragglers: Semaphore::new(BUFFERS / 2),
+            uploads: Default::default(),
+            removing: Default::default(),
+        });
         grid.load_nodes().await?;
         grid.renew_certificate()?;
         tokio::spawn(grid.clone().serve_nodes());

@@ -12,7 +12,7 @@ use wasmill_catalog::blocks::{self, Facts};
 use wasmill_db::Tx;
 use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{BlockId, Generation, NodeId, Problem, Reason, Timestamp, UserId};
-use wasmill_replicas::{Replica, State};
+use wasmill_replicas::{Event, Replica, State};
 
 use crate::nodes::RETURN_TIME;
 use crate::pins::Pin;
@@ -47,6 +47,8 @@ struct Spread {
     block: Block,
     /// Nodes that have it, or may be about to.
     holders: Vec<NodeId>,
+    /// Those of them that have yet to answer.
+    awaited: Vec<NodeId>,
     failures: Vec<(NodeId, Refusal)>,
     sending: JoinSet<Sent>,
 }
@@ -102,8 +104,8 @@ impl Coordinator {
         let known = blocks::admit(&mut tx, facts, to.replicas).await?;
         let extent = Extent { block: known.id, skip: 0, len: facts.len };
         let mut written = Written { extent, receipts: Vec::new(), pins: vec![self.pins.pin([known.id.0])] };
-        let (holders, failures, sending) = Default::default();
-        let mut spread = Spread { grid: self.clone(), to, id: known.id, block, holders, failures, sending };
+        let (holders, awaited, failures, sending) = Default::default();
+        let mut spread = Spread { grid: self.clone(), to, id: known.id, block, holders, awaited, failures, sending };
         for replica in known.replicas.into_iter().filter(|replica| replica.state == State::Stored) {
             if self.nodes.session(replica.node).is_some() && !spread.holders.contains(&replica.node) {
                 spread.holders.push(replica.node);
@@ -150,7 +152,8 @@ impl Spread {
             let chosen = {
                 let cluster = self.grid.nodes.cluster();
                 let node = cluster.place(Timestamp::now(), self.to.affinity, size as u32, &self.holders, &failed);
-                node.filter(|&node| self.holders.len() < quorum || !cluster.is_draining(node))
+                let is_willing = |node| !cluster.is_draining(node) && !cluster.is_shunned(Timestamp::now(), node);
+                node.filter(|&node| self.holders.len() < quorum || is_willing(node))
             };
             let Some(node) = chosen else { break };
             let tx = match &mut turn {
@@ -172,6 +175,7 @@ impl Spread {
     fn send(&mut self, replica: Replica, pin: Pin) {
         let (grid, bytes) = (self.grid.clone(), self.block.bytes.clone());
         let (id, node) = (ReplicaId { hash: self.block.hash, generation: replica.generation }, replica.node);
+        self.awaited.push(node);
         self.sending.spawn(async move {
             if replica.state != State::Stored {
                 return (replica, grid.nodes.store(node, id, Action::Write(id), bytes).await, pin);
@@ -188,6 +192,7 @@ impl Spread {
     /// Waits for a replica's outcome, and returns it if it was stored.
     async fn next(&mut self) -> Option<(Generation, Pin)> {
         let (replica, outcome, pin) = self.sending.join_next().await?.ok()?;
+        self.awaited.retain(|&node| node != replica.node);
         match outcome {
             Ok(()) => return Some((replica.generation, pin)),
             // Its node may take a new one.
@@ -200,15 +205,25 @@ impl Spread {
         None
     }
 
+    async fn collect(&mut self, stored: &mut Vec<(Generation, Pin)>) {
+        while !self.sending.is_empty() {
+            stored.extend(self.next().await);
+        }
+    }
+
     /// Confirms the replicas that were slower than the quorum. Repair makes up for those that never come.
     async fn finish(mut self, buffer: OwnedSemaphorePermit) -> Result<()> {
-        let (mut late, deadline) = (Vec::new(), Instant::now() + STALL);
-        while !self.sending.is_empty() {
-            let Ok(stored) = tokio::time::timeout_at(deadline, self.next()).await else { break };
-            late.extend(stored);
-        }
-        let Spread { grid, id, .. } = self;
+        let (grid, id, mut late) = (self.grid.clone(), self.id, Vec::new());
+        let is_stalled = tokio::time::timeout(STALL, self.collect(&mut late)).await.is_err();
         drop(buffer);
+        if is_stalled {
+            self.awaited.iter().for_each(|&node| grid.nodes.tell(Event::Stumbled(node)));
+            // It is likely to have most of the work behind it.
+            if let Ok(_room) = grid.stragglers.try_acquire() {
+                self.collect(&mut late).await;
+            }
+        }
+        drop(self);
         if !late.is_empty() {
             let mut tx = grid.db.write().await?;
             blocks::confirm(&mut tx, id, &late.iter().map(|stored| stored.0).collect::<Vec<_>>()).await?;

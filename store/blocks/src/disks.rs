@@ -11,16 +11,19 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use wasmill_model::Space;
+use wasmill_files::reserve;
+use wasmill_model::{Generation, Space};
 
-use crate::{Block, Grant, Refusal, ReplicaId};
+use crate::{Grant, Refusal, ReplicaId};
 
 const LABEL: &str = "wasmill-disk";
 const FORMAT: &str = "Wasmill blocks, format 1";
 /// Left free for the file system, and for a database or a log that shares it: this, or a twentieth if that is less.
 const RESERVE_BYTES: u64 = 256 << 20;
+/// A disk counts as failed for as long as one write has been taking longer than this.
+const HUNG: Duration = Duration::from_secs(30);
 
 /// The disks of one node.
 pub struct Disks {
@@ -47,12 +50,23 @@ pub enum DiskError {
     Format(PathBuf),
 }
 
+/// Whether a new replica stays in the page cache.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cache {
+    /// What a user has just written is likely to be read soon.
+    Keep,
+    /// What a repair writes is not, and would push out what is.
+    Bypass,
+}
+
 struct Disk {
     root: PathBuf,
     /// Held open, and locked.
     label: File,
     device: u64,
     failed: AtomicBool,
+    /// When each of the writes that are under way began.
+    writing: Mutex<HashMap<ReplicaId, Instant>>,
     bytes: AtomicI64,
     replicas: AtomicI64,
 }
@@ -110,10 +124,10 @@ impl Disks {
     }
 
     /// Returns once the replica is synced on one of the disks. They take turns.
-    pub(crate) fn write(&self, id: ReplicaId, block: &Block) -> Result<(), Refusal> {
+    pub(crate) fn write(&self, id: ReplicaId, block: &[u8], cache: Cache) -> Result<(), Refusal> {
         let (first, mut refusal) = (self.turn.fetch_add(1, Relaxed), Refusal::Full);
         for disk in (0..self.disks.len()).map(|at| &self.disks[(first + at) % self.disks.len()]) {
-            if disk.free().is_none_or(|free| free < block.bytes.len() as u64) {
+            if disk.free().is_none_or(|free| free < block.len() as u64) {
                 continue;
             }
             let path = disk.path(id);
@@ -124,10 +138,13 @@ impl Disks {
                 }
                 File::create_new(&path)
             };
-            let written = created.and_then(|file| fill(file, &path, block).inspect_err(|_| _ = fs::remove_file(&path)));
+            disk.writing.lock().expect("no holder panics").insert(id, Instant::now());
+            let written =
+                created.and_then(|file| fill(file, &path, block, cache).inspect_err(|_| _ = fs::remove_file(&path)));
+            disk.writing.lock().expect("no holder panics").remove(&id);
             match written.map_err(|error| (error.kind(), error)) {
                 Ok(()) => {
-                    disk.note(block.bytes.len() as u64, 1);
+                    disk.note(block.len() as u64, 1);
                     return Ok(());
                 }
                 Err((ErrorKind::StorageFull | ErrorKind::QuotaExceeded, _)) => {}
@@ -153,27 +170,30 @@ impl Disks {
         Err(refusal)
     }
 
-    pub(crate) fn delete(&self, ids: &[ReplicaId]) -> io::Result<()> {
+    /// Returns those that are surely gone. An order is forgotten then, so no crash or disk may bring one back.
+    pub(crate) fn delete(&self, mut ids: Vec<ReplicaId>) -> Vec<Generation> {
         let mut forestalled = self.forestalled.lock().expect("no holder panics");
         forestalled.retain(|_, ordered| ordered.elapsed() < 2 * Grant::LIFETIME);
         forestalled.extend(ids.iter().map(|&id| (id, Instant::now())));
         drop(forestalled);
         self.counted.wait();
+        let (mut gone, mut saw_all) = (Vec::new(), self.unusable == 0 && self.working().count() == self.disks.len());
         for disk in self.working() {
-            let mut shards = Vec::new();
-            for mut path in ids.iter().map(|&id| disk.path(id)) {
-                match path.metadata().and_then(|file| fs::remove_file(&path).map(|()| file.len())) {
-                    Ok(len) => disk.note(len, -1),
-                    Err(error) if is_gone(&error) => continue,
-                    Err(error) => return Err(error),
+            let mut removed = Vec::new();
+            for id in std::mem::take(&mut ids) {
+                match disk.remove(id) {
+                    Ok(()) => removed.push(id),
+                    Err(error) => {
+                        saw_all &= is_gone(&error);
+                        ids.push(id);
+                    }
                 }
-                path.pop();
-                shards.push(path);
             }
-            // The order is forgotten once it is confirmed, so no crash may bring a file back.
-            shards.iter().try_for_each(|shard| File::open(shard)?.sync_all())?;
+            let is_synced = |id: &ReplicaId| sync_folder_of(&disk.path(*id)).is_ok();
+            gone.extend(removed.into_iter().filter(is_synced));
         }
-        Ok(())
+        gone.extend(ids.into_iter().filter(|_| saw_all));
+        gone.into_iter().map(|id| id.generation).collect()
     }
 
     fn working(&self) -> impl Iterator<Item = &Disk> {
@@ -194,8 +214,8 @@ impl Disk {
             [] | [FORMAT, _] => {}
             _ => return Err(DiskError::Format(root.to_owned())),
         }
-        let (failed_yet, bytes, replicas) = Default::default();
-        let disk = Disk { root: root.to_owned(), label, device, failed: failed_yet, bytes, replicas };
+        let (failed_yet, writing, bytes, replicas) = Default::default();
+        let disk = Disk { root: root.to_owned(), label, device, failed: failed_yet, writing, bytes, replicas };
         let prepare = || {
             disk.shards().try_for_each(|shard| DirBuilder::new().recursive(true).mode(0o700).create(shard))?;
             if text.is_empty() {
@@ -210,7 +230,8 @@ impl Disk {
 
     /// The room for replicas, unless the disk has failed. One that was emptied or unmounted has lost its label.
     fn free(&self) -> Option<u64> {
-        let stats = rustix::fs::statvfs(self.root.join(LABEL));
+        let hangs = self.writing.lock().expect("no holder panics").values().any(|began| began.elapsed() > HUNG);
+        let stats = if hangs { Err(rustix::io::Errno::TIMEDOUT) } else { rustix::fs::statvfs(self.root.join(LABEL)) };
         match (&stats, self.failed.swap(stats.is_err(), Relaxed)) {
             (Err(error), false) => tracing::error!("the disk {} has failed: {error}", self.root.display()),
             (Ok(_), true) => tracing::info!("the disk {} is back", self.root.display()),
@@ -221,6 +242,11 @@ impl Disk {
         let writable = writable && !stats.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY);
         let reserve = RESERVE_BYTES.min(stats.f_blocks * stats.f_frsize / 20);
         Some(if writable { (stats.f_bavail * stats.f_frsize).saturating_sub(reserve) } else { 0 })
+    }
+
+    fn remove(&self, id: ReplicaId) -> io::Result<()> {
+        let len = self.path(id).metadata()?.len();
+        fs::remove_file(self.path(id)).inspect(|()| self.note(len, -1))
     }
 
     fn shards(&self) -> impl Iterator<Item = PathBuf> {
@@ -238,10 +264,35 @@ impl Disk {
     }
 }
 
-fn fill(mut file: File, path: &Path, block: &Block) -> io::Result<()> {
-    file.write_all(&block.bytes)?;
+fn fill(mut file: File, path: &Path, block: &[u8], cache: Cache) -> io::Result<()> {
+    reserve(&file, block.len() as u64);
+    let direct = if cache == Cache::Bypass { write_direct(&file, block)? } else { 0 };
+    file.write_all(&block[direct..])?;
     file.sync_all()?;
+    sync_folder_of(path)
+}
+
+fn sync_folder_of(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), |shard| File::open(shard)?.sync_all())
+}
+
+/// Writes the whole pages of `bytes` past the cache, where that can be done, and returns how many bytes it wrote.
+#[cfg(target_os = "linux")]
+fn write_direct(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+    use rustix::fs::{OFlags, fcntl_setfl};
+    use wasmill_net::buffers::PAGE_BYTES;
+    if !bytes.as_ptr().addr().is_multiple_of(PAGE_BYTES) || fcntl_setfl(file, OFlags::DIRECT).is_err() {
+        return Ok(0);
+    }
+    // Whatever went wrong will do so again with the rest, unless it was only this way of writing.
+    let written = file.write(&bytes[..bytes.len() / PAGE_BYTES * PAGE_BYTES]).unwrap_or(0);
+    fcntl_setfl(file, OFlags::empty())?;
+    Ok(written)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_direct(_: &File, _: &[u8]) -> io::Result<usize> {
+    Ok(0)
 }
 
 fn is_gone(error: &io::Error) -> bool {

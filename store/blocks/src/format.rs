@@ -13,6 +13,7 @@ use bytes::{Buf, BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{Hash, UserId};
+use wasmill_net::buffers;
 use zstd::bulk::{Compressor, Decompressor};
 
 /// The content of every frame but the last. Reading one byte costs one frame: about 50 µs.
@@ -76,7 +77,7 @@ impl Block {
         index.put(MAGIC);
         index.put_u32_le(content.len() as u32);
         index.put_u64_le(owner.0);
-        let mut bytes = Vec::with_capacity(index_len + content.len());
+        let mut bytes = buffers::take(index_len + content.len());
         bytes.resize(index_len, 0);
         let mut skipping = 0_usize;
         for frame in content.chunks(FRAME_BYTES) {
@@ -90,25 +91,23 @@ impl Block {
             index.put(&blake3::hash(&bytes[start..]).as_bytes()[..]);
         }
         bytes[..index_len].copy_from_slice(&index);
-        Block { hash: blake3::hash(&index), len: content.len() as u32, bytes: bytes.into() }
+        Block { hash: blake3::hash(&index), len: content.len() as u32, bytes: buffers::share(bytes) }
     }
+}
 
-    /// The block with this address, if each of its parts is intact in at least one of these copies.
-    pub fn assemble(hash: &Hash, copies: &[Bytes]) -> Option<Block> {
-        let (indexed, frames) = copies.iter().find_map(|copy| Some((copy, index(hash, copy)?)))?;
-        let intact = |frame: &Frame| {
-            copies.iter().position(|copy| copy.get(frame.stored.clone()).is_some_and(|it| frame.is(it)))
-        };
-        let sources: Vec<_> = frames.iter().map(intact).collect::<Option<_>>()?;
-        let (first, last) = (frames.first()?, frames.last()?);
-        let bytes = if sources.iter().all(|&source| std::ptr::eq(&copies[source], indexed)) {
-            indexed.slice(..last.stored.end)
-        } else {
-            let parts = frames.iter().zip(sources).map(|(frame, source)| &copies[source][frame.stored.clone()]);
-            [&indexed[..first.stored.start]].into_iter().chain(parts).collect::<Vec<_>>().concat().into()
-        };
-        Some(Block { hash: *hash, len: last.content.end, bytes })
-    }
+/// The stored block with this address, if each of its parts is intact in at least one of these copies.
+pub fn assemble(hash: &Hash, copies: &[Bytes]) -> Option<Bytes> {
+    let (indexed, frames) = copies.iter().find_map(|copy| Some((copy, index(hash, copy)?)))?;
+    let intact =
+        |frame: &Frame| copies.iter().position(|copy| copy.get(frame.stored.clone()).is_some_and(|it| frame.is(it)));
+    let sources: Vec<_> = frames.iter().map(intact).collect::<Option<_>>()?;
+    let (first, last) = (frames.first()?, frames.last()?);
+    Some(if sources.iter().all(|&source| std::ptr::eq(&copies[source], indexed)) {
+        indexed.slice(..last.stored.end)
+    } else {
+        let parts = frames.iter().zip(sources).map(|(frame, source)| &copies[source][frame.stored.clone()]);
+        [&indexed[..first.stored.start]].into_iter().chain(parts).collect::<Vec<_>>().concat().into()
+    })
 }
 
 impl Frame {

@@ -11,7 +11,7 @@ mod server;
 use std::ops::Range;
 
 pub use disks::{DiskError, Disks};
-pub use format::{Block, FRAME_BYTES, MAX_STORED_BYTES, Piece, inflate};
+pub use format::{Block, FRAME_BYTES, MAX_STORED_BYTES, Piece, assemble, inflate};
 pub use grant::{Action, Grant, Receipt, Sealed};
 pub use peers::{Peer, Peers};
 use serde::{Deserialize, Serialize};
@@ -49,8 +49,8 @@ pub enum Reply {
     Raw,
     /// One for each replica asked about.
     Checked(Vec<Condition>),
-    /// None of the replicas is left.
-    Deleted,
+    /// Those of the replicas that are surely gone. The others may be on a disk that has failed.
+    Deleted(Vec<Generation>),
 }
 
 /// Why a node did not do as asked.

@@ -51,7 +51,7 @@ impl Peers {
     pub async fn call(&self, peer: &Peer, request: Frame<Sealed<Grant>>) -> Result<(Reply, Bytes), Refusal> {
         let call = async {
             if let Some(server) = self.local.get().filter(|server| server.node == peer.node) {
-                return Ok(server.answer(request).await);
+                return Ok(server.answer(request, true).await);
             }
             let link = self.link(peer);
             let connection =

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use wasmill_model::Hash;
 use wasmill_model::pieces::PIECE_BYTES;
+use wasmill_net::buffers;
 
 use crate::format::{self, FRAME_BYTES, Frame, MAX_INDEX_BYTES, MAX_STORED_BYTES};
 use crate::{Condition, Piece, Refusal};
@@ -18,7 +19,7 @@ pub fn read(file: &File, hash: &Hash, ranges: &[Range<u32>]) -> Result<(Vec<Piec
     if ranges.iter().any(|range| range.is_empty() || range.end > len) || total > PIECE_BYTES {
         return Err(Refusal::OutOfRange);
     }
-    let (mut pieces, mut payload) = (Vec::new(), Vec::with_capacity(total));
+    let (mut pieces, mut payload) = (Vec::new(), buffers::take(total));
     let (mut open, mut stored, mut content) = (None, Vec::new(), Vec::new());
     for range in ranges {
         for frame in &frames[range.start as usize / FRAME_BYTES..(range.end as usize).div_ceil(FRAME_BYTES)] {
@@ -45,8 +46,9 @@ pub fn read(file: &File, hash: &Hash, ranges: &[Range<u32>]) -> Result<(Vec<Piec
 /// As much of the file as can be read, for a node that will check it and may mend it from another copy.
 pub fn raw(file: &File) -> io::Result<Vec<u8>> {
     let len = file.metadata()?.len().min(MAX_STORED_BYTES as u64);
-    let mut bytes = Vec::with_capacity(len as usize);
+    let mut bytes = buffers::take(len as usize);
     _ = rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), 0);
+    bytes.truncate(len as usize);
     Ok(bytes)
 }
 

@@ -1,17 +1,21 @@
 //! A node's side: checks each grant, and does what it allows.
 
 use std::sync::{Arc, RwLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use wasmill_model::{Epoch, NodeId, Secret};
-use wasmill_net::{Endpoint, Frame, MAX_MESSAGE_BYTES};
+use wasmill_net::{Endpoint, Frame, MAX_MESSAGE_BYTES, buffers};
 
+use crate::disks::Cache;
 use crate::{
-    Action, Block, Condition, Disks, Grant, MAX_STORED_BYTES, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed,
-    blocking, replica,
+    Action, Condition, Disks, Grant, MAX_STORED_BYTES, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed,
+    assemble, blocking, replica,
 };
+
+/// Well within the time that the copy itself has, so that a source which hangs leaves time for the next.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Serves one node's replicas.
 pub struct Server {
@@ -48,12 +52,17 @@ impl Server {
         *self.leader.write().expect("no holder panics") = Some(Leader { epoch, key, clock: (now, Instant::now()) });
     }
 
+    /// A block that comes from this very process, and so through no network, is not checked again.
     /// Boxed, because a copy calls on other servers.
-    pub(crate) fn answer(&self, request: Frame<Sealed<Grant>>) -> BoxFuture<'_, Frame<Result<Reply, Refusal>>> {
+    pub(crate) fn answer(
+        &self,
+        request: Frame<Sealed<Grant>>,
+        is_local: bool,
+    ) -> BoxFuture<'_, Frame<Result<Reply, Refusal>>> {
         Box::pin(async move {
             let leader = *self.leader.read().expect("no holder panics");
             let outcome = match leader.filter(|leader| leader.epoch == request.epoch) {
-                Some(leader) => self.act(leader, request).await,
+                Some(leader) => self.act(leader, request, is_local).await,
                 None => Err(Refusal::WrongEpoch),
             };
             let epoch = leader.map(|leader| leader.epoch).unwrap_or_default();
@@ -75,7 +84,7 @@ impl Server {
                         if let Ok((request, back)) =
                             wasmill_net::receive(stream, MAX_MESSAGE_BYTES, MAX_STORED_BYTES).await
                         {
-                            back.send(server.answer(request).await).await;
+                            back.send(server.answer(request, false).await).await;
                         }
                     });
                 }
@@ -83,7 +92,7 @@ impl Server {
         }
     }
 
-    async fn act(&self, leader: Leader, request: Frame<Sealed<Grant>>) -> Outcome {
+    async fn act(&self, leader: Leader, request: Frame<Sealed<Grant>>, is_local: bool) -> Outcome {
         let grant = request.message.open(&leader.key).ok_or(Refusal::Forged)?;
         if grant.expires < leader.clock.0 + leader.clock.1.elapsed().as_secs() as i64 {
             return Err(Refusal::Expired);
@@ -91,14 +100,18 @@ impl Server {
         let disks = self.disks.clone();
         let failed = |error: std::io::Error| Refusal::Disk(error.to_string());
         match grant.action {
-            Action::Write(id) => self.store(leader, id, vec![request.payload]).await,
+            Action::Write(id) if is_local => self.store(leader, id, Cache::Keep, || Some(request.payload)).await,
+            Action::Write(id) => {
+                self.store(leader, id, Cache::Keep, move || assemble(&id.hash, &[request.payload])).await
+            }
             Action::Copy(id, sources) => self.copy(leader, id, sources).await,
             Action::Read(id, ranges) => {
                 let (pieces, payload) = blocking(move || replica::read(&disks.find(id)?, &id.hash, &ranges)).await?;
-                Ok((Reply::Read(pieces), payload.into()))
+                Ok((Reply::Read(pieces), buffers::share(payload)))
             }
             Action::Raw(id) => {
-                Ok((Reply::Raw, blocking(move || replica::raw(&disks.find(id)?).map_err(failed)).await?.into()))
+                let bytes = blocking(move || replica::raw(&disks.find(id)?).map_err(failed)).await?;
+                Ok((Reply::Raw, buffers::share(bytes)))
             }
             Action::Check { replicas, deep } => {
                 let check = move |(id, size): (ReplicaId, u32)| match disks.find(id) {
@@ -107,10 +120,7 @@ impl Server {
                 };
                 Ok((Reply::Checked(blocking(move || replicas.into_iter().map(check).collect()).await), Bytes::new()))
             }
-            Action::Delete(ids) => {
-                blocking(move || disks.delete(&ids)).await.map_err(failed)?;
-                Ok((Reply::Deleted, Bytes::new()))
-            }
+            Action::Delete(ids) => Ok((Reply::Deleted(blocking(move || disks.delete(ids)).await), Bytes::new())),
         }
     }
 
@@ -118,9 +128,11 @@ impl Server {
     async fn copy(&self, leader: Leader, id: ReplicaId, sources: Vec<(Peer, Sealed<Grant>)>) -> Outcome {
         let mut copies = Vec::new();
         for (peer, grant) in sources {
-            let Ok(copy) = self.peers.raw(&peer, leader.epoch, grant).await else { continue };
+            let fetch = tokio::time::timeout(SOURCE_TIMEOUT, self.peers.raw(&peer, leader.epoch, grant));
+            let Ok(Ok(copy)) = fetch.await else { continue };
             copies.push(copy);
-            match self.store(leader, id, copies.clone()).await {
+            let so_far = copies.clone();
+            match self.store(leader, id, Cache::Bypass, move || assemble(&id.hash, &so_far)).await {
                 Err(Refusal::Damaged) => {}
                 outcome => return outcome,
             }
@@ -128,9 +140,15 @@ impl Server {
         Err(Refusal::NoSource)
     }
 
-    async fn store(&self, leader: Leader, id: ReplicaId, copies: Vec<Bytes>) -> Outcome {
+    async fn store(
+        &self,
+        leader: Leader,
+        id: ReplicaId,
+        cache: Cache,
+        intact: impl FnOnce() -> Option<Bytes> + Send + 'static,
+    ) -> Outcome {
         let disks = self.disks.clone();
-        blocking(move || disks.write(id, &Block::assemble(&id.hash, &copies).ok_or(Refusal::Damaged)?)).await?;
+        blocking(move || disks.write(id, &intact().ok_or(Refusal::Damaged)?, cache)).await?;
         Ok((Reply::Stored(Sealed::new(&leader.key, &Receipt(id))), Bytes::new()))
     }
 }

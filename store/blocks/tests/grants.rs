@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 use wasmill_blocks::{
-    Action, Block, Disks, FRAME_BYTES, Grant, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed, Server, inflate,
+    Action, Block, Disks, FRAME_BYTES, Grant, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed, Server,
+    assemble, inflate,
 };
 use wasmill_model::{Epoch, Generation, NodeId, Secret, UserId};
 use wasmill_net::{Authority, Endpoint, Frame, Name};
@@ -143,7 +144,7 @@ proptest! {
         let mut damaged = block.bytes.to_vec();
         damaged[at.index(if in_index { 52 } else { block.bytes.len() })] ^= 1_u8 << bit;
         let damaged = Bytes::from(damaged);
-        prop_assert!(Block::assemble(&block.hash, std::slice::from_ref(&damaged)).is_none());
-        prop_assert!(Block::assemble(&block.hash, &[damaged, block.bytes.clone()]).unwrap().bytes == block.bytes);
+        prop_assert!(assemble(&block.hash, std::slice::from_ref(&damaged)).is_none());
+        prop_assert!(assemble(&block.hash, &[damaged, block.bytes.clone()]).unwrap() == block.bytes);
     }
 }

@@ -49,7 +49,10 @@ pub async fn locate(conn: &mut Conn, ids: &[BlockId]) -> Result<Vec<Located>> {
     let text = "SELECT id, hash, owner, len, size, wanted, generation, node, state
         FROM blocks LEFT JOIN replicas ON block = id WHERE id IN (..) ORDER BY id";
     type Row = (BlockId, Facts, u8, (Option<Generation>, Option<NodeId>, Option<u8>));
-    let rows: Vec<Row> = conn.all_among(|| sql!(text), ids).await?;
+    let mut ids = ids.to_vec();
+    ids.sort_unstable();
+    ids.dedup();
+    let rows: Vec<Row> = conn.all_among(|| sql!(text), &ids).await?;
     let blocks = rows.chunk_by(|a, b| a.0 == b.0).map(|rows| {
         let replica = |&(.., (generation, node, state)): &Row| {
             Some(Replica { generation: generation?, node: node?, state: *STATES.get(usize::from(state?))? })
@@ -80,7 +83,8 @@ pub async fn page(conn: &mut Conn, node: Option<NodeId>, after: BlockId, limit: 
 /// Enters a block that is about to be written, or finds that its owner has written the same before.
 pub async fn admit(tx: &mut Tx, facts: Facts, wanted: u8) -> Result<Located> {
     let text = "INSERT INTO blocks (id, hash, owner, len, size, wanted, due) VALUES ($1, $2, $3, $4, $5, $6, $7)
-        ON CONFLICT (hash) DO UPDATE SET due = $7 RETURNING id";
+        ON CONFLICT (hash) DO UPDATE SET due = $7, wanted = CASE WHEN blocks.wanted < $6 THEN $6 ELSE blocks.wanted END
+        RETURNING id";
     let (fresh, due) = (BlockId(tx.new_ids(1)), soon(tx));
     let id = tx.one(sql!(text, fresh, facts, wanted, due)).await?;
     let known = if id == fresh { None } else { locate(tx, &[id]).await?.pop() };
@@ -129,9 +133,11 @@ pub async fn condemn(tx: &mut Tx, block: &Located, replica: Replica) -> Result<(
     Ok(())
 }
 
-/// Some of the replicas that a node has yet to delete.
-pub async fn deletions(conn: &mut Conn, node: NodeId) -> Result<Vec<(Hash, Generation)>> {
-    Ok(conn.all(sql!("SELECT hash, generation FROM deletions WHERE node = $1 LIMIT 256", node)).await?)
+/// Some of the replicas that a node has yet to delete, from the one after `after`.
+pub async fn deletions(conn: &mut Conn, node: NodeId, after: Generation) -> Result<Vec<(Hash, Generation)>> {
+    let text =
+        "SELECT hash, generation FROM deletions WHERE node = $1 AND generation > $2 ORDER BY generation LIMIT 256";
+    Ok(conn.all(sql!(text, node, after)).await?)
 }
 
 /// Forgets orders that were carried out.
@@ -144,14 +150,6 @@ pub async fn deleted(tx: &mut Tx, node: NodeId, generations: &[Generation]) -> R
 pub async fn holds_any(conn: &mut Conn, node: NodeId) -> Result<bool> {
     let text = "SELECT 1 WHERE EXISTS (SELECT 1 FROM replicas WHERE node = $1) OR EXISTS (SELECT 1 FROM deletions WHERE node = $1)";
     Ok(conn.first::<u8>(sql!(text, node)).await?.is_some())
-}
-
-/// How many blocks that files need have no intact replica but on this node.
-pub async fn only_on(conn: &mut Conn, node: NodeId) -> Result<u64> {
-    let text = "SELECT COUNT(DISTINCT block) FROM replicas here WHERE node = $1 AND state <> 0
-        AND NOT EXISTS (SELECT 1 FROM replicas WHERE block = here.block AND node <> $1 AND state = 1)
-        AND EXISTS (SELECT 1 FROM extents WHERE block = here.block)";
-    Ok(conn.one(sql!(text, node)).await?)
 }
 
 /// Forgets all that a node held.
@@ -222,14 +220,18 @@ pub async fn due(conn: &mut Conn, now: Timestamp) -> Result<Vec<Due>> {
 
 /// Collects a block that nothing needs, or else notes how many replicas it wants and whether to pack it again.
 ///
-/// `is_pinned` says whether a reader or a writer is using it, though no file may.
-pub async fn decide(tx: &mut Tx, block: &Due, is_pinned: bool) -> Result<Fate> {
+/// While a reader or a writer is using it, it keeps its replicas, and is looked at again after `in_use`.
+pub async fn decide(tx: &mut Tx, block: &Due, in_use: Option<Duration>) -> Result<Fate> {
     let Due { id, due, len, usage } = *block;
     let needed = |changed| if changed > 0 { Fate::Needed } else { Fate::Undecided };
     if let Some(Usage { extents, bytes, replicas }) = usage {
         let loose = crate::packs::looseness(len, extents, bytes);
-        let text = "UPDATE blocks SET due = NULL, wanted = $3, loose = $4 WHERE id = $1 AND due = $2";
-        return Ok(needed(tx.run(sql!(text, id, due, replicas, loose)).await?));
+        let text = "UPDATE blocks SET loose = $4,
+                due = CASE WHEN wanted > $3 THEN CAST($5 AS BIGINT) END,
+                wanted = CASE WHEN wanted > $3 AND $5 IS NOT NULL THEN wanted ELSE $3 END
+            WHERE id = $1 AND due = $2";
+        let again = in_use.map(|delay| tx.now + delay);
+        return Ok(needed(tx.run(sql!(text, id, due, replicas, loose, again)).await?));
     }
     if tx.first::<u8>(sql!("SELECT 1 FROM pieces WHERE block = $1 LIMIT 1", id)).await?.is_some() {
         return Ok(needed(
@@ -238,8 +240,8 @@ pub async fn decide(tx: &mut Tx, block: &Due, is_pinned: bool) -> Result<Fate> {
     }
     let text = "DELETE FROM blocks WHERE id = $1 AND due = $2 AND NOT EXISTS (SELECT 1 FROM extents WHERE block = $1)
         RETURNING hash";
-    let Some(hash) = (if is_pinned { None } else { tx.first::<Hash>(sql!(text, id, due)).await? }) else {
-        postpone(tx, &[id], 3 * SETTLING).await?;
+    let Some(hash) = (if in_use.is_some() { None } else { tx.first::<Hash>(sql!(text, id, due)).await? }) else {
+        postpone(tx, &[id], in_use.unwrap_or(SETTLING)).await?;
         return Ok(Fate::Undecided);
     };
     tx.run(sql!("INSERT INTO deletions SELECT node, generation, $2 FROM replicas WHERE block = $1", id, hash)).await?;

@@ -3,7 +3,7 @@
 use wasmill_db::{Conn, Tx, sql};
 use wasmill_model::{Caller, GridPath, GroupId, Kind, MAX_REPLICAS, Quota, QuotaUse, UserId};
 
-use crate::record::{Access, Chain, NOWHERE, Record, select, with_tree};
+use crate::record::{self, Access, Chain, NOWHERE, Record, select, with_tree};
 use crate::{DEFAULT_REPLICAS, Error, Result, chores, ledger};
 
 /// A `Change`, with its names looked up.
@@ -45,17 +45,21 @@ pub async fn change(tx: &mut Tx, caller: &Caller, path: &GridPath, change: &Attr
     tx.run(sql!(text, changed(record.is_folder, record.access)?, record.id)).await?;
 
     if change.recursive && (change.mode.is_some() || change.owner.is_some() || change.group.is_some()) {
-        record.check_tree_size(path)?;
-        let kinds = with_tree!(
-            "SELECT DISTINCT is_folder, owner, grp, mode FROM tree CROSS JOIN entries WHERE parent = tree.id"
-        );
+        // One pass over the tree, to read or to write, for each kind that changes.
+        let pass = record.files / 2 + 5 * record.folders;
+        record::check_effort(path, 2 * pass)?;
+        let mut changes = Vec::new();
+        for (is_folder, old) in record.kinds_beneath(tx).await? {
+            changes.extend(Some((changed(is_folder, old)?, is_folder, old)).filter(|change| change.0 != old));
+        }
+        record::check_effort(path, pass / 8 * changes.len() as u64)?;
         // A change made twice is the same as one made once, so it does no harm that one kind may become another.
         let text = with_tree!(
             "UPDATE entries SET owner = $2, grp = $3, mode = $4
              WHERE parent IN (SELECT id FROM tree) AND is_folder = $5 AND owner = $6 AND grp = $7 AND mode = $8"
         );
-        for (is_folder, access) in tx.all::<(bool, Access)>(sql!(kinds, record.id)).await? {
-            tx.run(sql!(text, record.id, changed(is_folder, access)?, is_folder, access)).await?;
+        for change in changes {
+            tx.run(sql!(text, record.id, change)).await?;
         }
     }
     if let Some(replicas) = change.replicas {
@@ -64,7 +68,7 @@ pub async fn change(tx: &mut Tx, caller: &Caller, path: &GridPath, change: &Attr
             return Err(Error::Invalid(format!("a folder may ask for {MAX_REPLICAS} replicas at most")));
         }
         // Quotas count each byte once, so more replicas would be a way round them.
-        if !caller.admin && replicas > crate::record::replicas(chain.above()).max(DEFAULT_REPLICAS) {
+        if !caller.admin && replicas > record::replicas(chain.above()).max(DEFAULT_REPLICAS) {
             return Err(denied("ask, as only an admin may, for so many replicas of"));
         }
         let replicas = Some(replicas).filter(|&replicas| replicas > 0);
@@ -95,7 +99,7 @@ pub async fn quotas(conn: &mut Conn, caller: &Caller) -> Result<Vec<QuotaUse>> {
         if let [root, rest @ ..] = &Record::lineage(conn, folder.id).await?[..]
             && root.parent == NOWHERE
         {
-            let path = rest.iter().fold(GridPath::root(), |path, record| path.child(&record.name));
+            let path = record::path_of(GridPath::root(), rest);
             let (used, quota) = (ledger::charged(conn, &path, &folder).await?.0, folder.quota().unwrap_or_default());
             quotas.push(QuotaUse { path, quota, bytes: used.bytes as u64, names: used.names() as u64 });
         }

@@ -1,11 +1,12 @@
 //! Copies entries. The copies name the same bytes of the same blocks.
 
 use wasmill_db::{Tx, sql};
+use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{Caller, EntryId, GridPath};
 
 use crate::ledger::Ledger;
-use crate::record::{Access, Basics, Chain, READ, Record, SEARCH, with_tree};
-use crate::rename::{clear_way, name};
+use crate::record::{self, Basics, Chain, READ, Record, SEARCH};
+use crate::rename::{check_reach, clear_way};
 use crate::{Error, Result, blocks};
 
 /// Copies `from`, and all that is beneath it, to `to`. The copies are the caller's, as any new entry there is.
@@ -17,23 +18,22 @@ pub async fn copy(tx: &mut Tx, caller: &Caller, from: &GridPath, to: &GridPath, 
     }
     let needs = |is_folder| if is_folder { READ | SEARCH } else { READ };
     record.access.require(caller, needs(record.is_folder), "read", from)?;
-    record.check_tree_size(from)?;
+    record::check_effort(from, record.files + 20 * record.folders + record.size / PIECE_BYTES as u64)?;
     if !caller.admin {
-        let kinds = with_tree!(
-            "SELECT DISTINCT is_folder, owner, grp, mode FROM tree CROSS JOIN entries WHERE parent = tree.id"
-        );
-        for (is_folder, access) in tx.all::<(bool, Access)>(sql!(kinds, record.id)).await? {
+        for (is_folder, access) in record.kinds_beneath(tx).await? {
             access.require(caller, needs(is_folder), "read all that is in", from)?;
         }
     }
 
+    check_reach(tx, record, from, to).await?;
     let mut ledger = Ledger::default();
-    let target = clear_way(tx, caller, record, to, replace, &mut ledger).await?;
+    let (target, replaced) = clear_way(tx, caller, record, to, replace, &mut ledger).await?;
     ledger.apply(tx).await?;
     let (parent, replicas, id) = (target.deepest(), target.replicas(), EntryId(tx.new_ids(1)));
     let [file, folder] = [false, true].map(|is_folder| parent.access.for_child(caller.user, is_folder));
-    let access = if record.is_folder { folder } else { file };
-    let top = Basics { parent: parent.id, name: name(to), id, access, modified: tx.now, ..record.basics.clone() };
+    let access = if record.is_folder { folder } else { replaced.and_then(|old| old.kept_by(caller)).unwrap_or(file) };
+    let top =
+        Basics { parent: parent.id, name: to.name().into(), id, access, modified: tx.now, ..record.basics.clone() };
     Record::insert(tx, &[top]).await?;
     tx.run(sql!("UPDATE entries SET files = $1, folders = $2 WHERE id = $3", record.files, record.folders, id)).await?;
     let own = "INSERT INTO extents SELECT $2, start, block, skip, len, $3 FROM extents WHERE file = $1";

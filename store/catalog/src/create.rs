@@ -267,6 +267,7 @@ impl Batch {
             opened.push((path, Open { record, is_new, replicas, change: Totals::default() }));
         };
         for (name, content) in names {
+            let mut kept = None;
             match (found.remove(&name), &content) {
                 (None, _) => access.require(caller, WRITE, "write in", path)?,
                 (Some(old), None) if old.is_folder => {
@@ -281,6 +282,7 @@ impl Batch {
                     }
                     folder.change += -Totals::of(&old);
                     self.replaced.push(old.id);
+                    kept = old.access.kept_by(caller);
                 }
                 (Some(old), Some(new)) => {
                     // To say that it is the same would tell what it holds.
@@ -293,7 +295,8 @@ impl Batch {
                 }
             }
             let (id, is_folder) = (EntryId(tx.new_ids(1)), content.is_none());
-            let (access, content) = (access.for_child(caller.user, is_folder), content.unwrap_or_default());
+            let (access, content) =
+                (kept.unwrap_or(access.for_child(caller.user, is_folder)), content.unwrap_or_default());
             let (size, hash) = (content.size(), content.hash);
             let new = Record::from(Basics { parent, name, id, is_folder, access, size, modified: tx.now, hash });
             folder.change += Totals::of(&new);

@@ -7,7 +7,7 @@ use wasmill_db::{Conn, Tx, columns, sql};
 use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{BlockId, Entry, EntryId, GridPath};
 
-use crate::record::{NOWHERE, Record, TRASHES};
+use crate::record::{NOWHERE, Record, TRASHES, path_of};
 use crate::{Error, Result, blocks};
 
 /// Some bytes of a block's content.
@@ -69,12 +69,11 @@ pub async fn files_of(conn: &mut Conn, block: BlockId, ranges: &[Range<u32>]) ->
         if !ranges.iter().any(|range| range.start < extent.skip + extent.len && extent.skip < range.end) {
             continue;
         }
-        let path = |base, records: &[Record]| records.iter().fold(base, |path: GridPath, it| path.child(&it.name));
         match &Record::lineage(conn, file).await?[..] {
-            [root, rest @ ..] if root.parent == NOWHERE => found.push((path(GridPath::root(), rest), false)),
+            [root, rest @ ..] if root.parent == NOWHERE => found.push((path_of(GridPath::root(), rest), false)),
             [trash, removed, rest @ ..] if trash.parent == TRASHES => {
                 let was = conn.first(sql!("SELECT path FROM trash WHERE id = $1", removed.id)).await?;
-                found.extend(was.map(|was| (path(was, rest), true)));
+                found.extend(was.map(|was| (path_of(was, rest), true)));
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! Says, one name at a time, whether a walk should report an entry and whether it should look beneath it.
 
-use globset::{GlobBuilder, GlobMatcher};
+use wasmill_model::NameGlob;
 
 /// What the names below some folder must be.
 pub struct Pattern {
@@ -18,7 +18,7 @@ enum Part {
     /// `**`: any number of names.
     Folders,
     Glob {
-        matcher: GlobMatcher,
+        matcher: NameGlob,
         text: String,
     },
 }
@@ -30,16 +30,13 @@ impl Pattern {
     }
 
     pub fn is_glob(name: &str) -> bool {
-        name.contains(SPECIAL)
+        name.contains(NameGlob::SPECIAL)
     }
 
     pub fn parse<'a>(names: impl Iterator<Item = &'a str>, recursive: bool) -> Result<Pattern, String> {
         let part = |name: &str| match name {
             "**" => Ok(Part::Folders),
-            _ => match GlobBuilder::new(name).backslash_escape(true).build() {
-                Ok(glob) => Ok(Part::Glob { matcher: glob.compile_matcher(), text: name.into() }),
-                Err(error) => Err(error.kind().to_string()),
-            },
+            _ => NameGlob::new(name).map(|matcher| Part::Glob { matcher, text: name.into() }),
         };
         Ok(Pattern { parts: names.map(part).collect::<Result<_, _>>()?, recursive })
     }
@@ -49,7 +46,7 @@ impl Pattern {
     }
 
     /// Where a path stands once `name` is added to it.
-    pub fn step(&self, reached: &Reached, name: &str) -> Reached {
+    pub fn step(&self, reached: &Reached, name: &str, is_folder: bool) -> Reached {
         // As in a shell, only a dot matches one at the start.
         let is_hidden = name.starts_with('.');
         let next = reached.0.iter().filter_map(|&at| match self.parts.get(at) {
@@ -60,7 +57,9 @@ impl Pattern {
                 (text == name || matcher.is_match(name) && (!is_hidden || text.starts_with('.'))).then_some(at + 1)
             }
         });
-        self.widen(next.collect())
+        // A last `**` takes files too, but a file is not the folder that comes before one.
+        let last = self.parts.len() - 1;
+        self.widen(next.filter(|at| is_folder || *at > last || *at == last && reached.0.contains(at)).collect())
     }
 
     pub fn matches(&self, reached: &Reached) -> bool {
@@ -74,7 +73,9 @@ impl Pattern {
     /// What every next name that could match starts with.
     pub fn prefix(&self, reached: &Reached) -> &str {
         match reached.0[..] {
-            [at] if let Some(Part::Glob { text, .. }) = self.parts.get(at) => text.split(SPECIAL).next().unwrap_or(""),
+            [at] if let Some(Part::Glob { text, .. }) = self.parts.get(at) => {
+                text.split(NameGlob::SPECIAL).next().unwrap_or("")
+            }
             _ => "",
         }
     }
@@ -91,5 +92,3 @@ impl Pattern {
         Reached(reached)
     }
 }
-
-const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];

@@ -55,8 +55,10 @@ pub enum Error {
     BadGlob { path: GridPath, cause: String },
     #[error("{0}")]
     Invalid(String),
-    #[error("{path} holds {names} names, and one request may copy or change {most}; take its folders one by one")]
-    TooMany { path: GridPath, names: u64, most: u64 },
+    #[error("{0} holds more than one request may copy or change; take what is in it in parts")]
+    TooMany(GridPath),
+    #[error("some of what is in it would have a longer or deeper path than any may, beneath {0}")]
+    TooDeep(GridPath),
     #[error("{0} would be larger than the {most} that a file may be", most = Size(create::MAX_FILE_BYTES))]
     TooLarge(GridPath),
     #[error("the quota of {path} is {quota}, and this would take it to {needed}{hint}")]
@@ -79,10 +81,15 @@ impl From<Error> for Problem {
             Error::IsFolder(_) | Error::IsFile(_) | Error::NotEmpty(_) => Reason::Conflict,
             Error::IntoItself(_) | Error::Fixed | Error::BadGlob { .. } | Error::Invalid(_) => Reason::Invalid,
             Error::Denied { .. } => Reason::Forbidden,
-            Error::TooMany { .. } | Error::TooLarge(_) => Reason::TooLarge,
+            Error::TooMany(_) | Error::TooDeep(_) | Error::TooLarge(_) => Reason::TooLarge,
             Error::Quota { .. } => Reason::Quota,
             Error::Lapsed => Reason::Unavailable,
         };
         reason.because(error)
     }
+}
+
+/// What stands for a path in an index.
+fn key(path: &GridPath) -> wasmill_model::Hash {
+    blake3::hash(path.as_str().as_bytes())
 }

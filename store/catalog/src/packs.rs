@@ -30,6 +30,17 @@ pub struct Plan {
     pub leaves_more: bool,
 }
 
+impl Plan {
+    /// The block that this byte of the content comes from.
+    pub fn block_at(&self, offset: usize) -> Option<BlockId> {
+        let ends = self.content.iter().scan(0, |end, extent| {
+            *end += extent.len as usize;
+            Some((*end, extent.block))
+        });
+        ends.filter(|&(end, _)| offset < end).map(|(_, block)| block).next()
+    }
+}
+
 /// Why a block is worth packing again, if it is.
 pub(crate) fn looseness(len: u32, extents: u64, used: u64) -> Option<u8> {
     let is_small = (len as usize) < SMALL_BYTES && (extents as usize) < MAX_FILES / 4;

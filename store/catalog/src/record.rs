@@ -9,8 +9,8 @@ use crate::{Error, Result};
 
 /// Unless a folder says otherwise.
 pub const DEFAULT_REPLICAS: u8 = 3;
-/// One request that copies or changes a tree keeps all other writers waiting, for a few seconds at this size.
-const MAX_TREE_NAMES: u64 = 1_000_000;
+/// A request that copies or changes a tree keeps all other writers waiting, for some seconds at so many rows.
+const MAX_ROWS: u64 = 2_000_000;
 
 /// The parent of the root, whose name is empty.
 pub const NOWHERE: EntryId = EntryId(0);
@@ -71,7 +71,7 @@ pub struct Record {
     pub quota_names: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Access {
     pub owner: UserId,
     pub group: GroupId,
@@ -128,6 +128,11 @@ impl Access {
         let (group, mode) =
             if self.is_sticky() { (GroupId(owner.0), 0o700) } else { (self.group, self.mode.0 | 0o700) };
         Access { owner, group, mode: Mode(if is_folder { mode } else { mode & 0o666 }) }
+    }
+
+    /// That of a file which takes the place of one with this. To replace a private file is not to share it.
+    pub fn kept_by(&self, caller: &Caller) -> Option<Access> {
+        self.is_run_by(caller).then_some(*self)
     }
 
     /// Whether the caller may take `child` out of a folder with this access.
@@ -192,11 +197,12 @@ impl Record {
         Some(Quota { bytes: self.quota_bytes, names: self.quota_names }).filter(|quota| *quota != Quota::default())
     }
 
-    pub fn check_tree_size(&self, path: &GridPath) -> Result<()> {
-        match self.names() {
-            0..=MAX_TREE_NAMES => Ok(()),
-            names => Err(Error::TooMany { path: path.clone(), names, most: MAX_TREE_NAMES }),
-        }
+    /// Each different kind and access among all that is beneath it.
+    pub async fn kinds_beneath(&self, conn: &mut Conn) -> Result<Vec<(bool, Access)>> {
+        let text = with_tree!(
+            "SELECT DISTINCT is_folder, owner, grp, mode FROM tree CROSS JOIN entries WHERE parent = tree.id"
+        );
+        Ok(conn.all(sql!(text, self.id)).await?)
     }
 }
 
@@ -221,7 +227,7 @@ impl Chain {
     }
 
     pub fn path_at(&self, depth: usize) -> GridPath {
-        self.path.names().take(depth).fold(GridPath::root(), |path, name| path.child(name))
+        path_of(GridPath::root(), &self.records[1..=depth])
     }
 
     /// The last record: the entry itself, or else the folder in which something would have to be made.
@@ -273,6 +279,16 @@ impl Chain {
     }
 }
 
+/// Refuses work on the tree at `path` that would take as long as writing too many rows.
+pub fn check_effort(path: &GridPath, rows: u64) -> Result<()> {
+    if rows > MAX_ROWS { Err(Error::TooMany(path.clone())) } else { Ok(()) }
+}
+
+/// The path that these lead to from `base`.
+pub fn path_of(base: GridPath, records: &[Record]) -> GridPath {
+    records.iter().fold(base, |path, record| path.child(&record.name))
+}
+
 /// What the nearest of these folders asks for.
 pub fn replicas(records: &[Record]) -> u8 {
     records.iter().rev().find_map(|record| record.replicas).unwrap_or(DEFAULT_REPLICAS)
@@ -287,20 +303,23 @@ pub async fn describe(conn: &mut Conn, caller: &Caller, found: Vec<(GridPath, Re
         conn.all_among(|| sql!("SELECT id, name FROM groups WHERE id IN (..)"), &ids).await?;
     let names = HashMap::<_, _>::from_iter(names);
     let name = |id: u64| names.get(&id).cloned().unwrap_or_else(|| id.to_string());
-    let entries = found.into_iter().map(|(path, record, replicas)| Entry {
-        path,
-        kind: record.kind(),
-        id: record.id,
-        size: record.size,
-        modified: record.modified,
-        owner: name(record.access.owner.0),
-        group: name(record.access.group.0),
-        mode: record.access.mode,
-        replicas,
-        hash: record.hash.filter(|_| record.access.allows(caller, READ)).map(|hash| hash.to_hex().to_string()),
-        files: record.is_folder.then_some(record.files),
-        folders: record.is_folder.then_some(record.folders),
-        quota: record.quota(),
+    let entries = found.into_iter().map(|(path, record, replicas)| {
+        let is_open = record.is_folder && record.access.allows(caller, READ | SEARCH);
+        Entry {
+            path,
+            kind: record.kind(),
+            id: record.id,
+            size: if is_open || !record.is_folder { record.size } else { 0 },
+            modified: record.modified,
+            owner: name(record.access.owner.0),
+            group: name(record.access.group.0),
+            mode: record.access.mode,
+            replicas,
+            hash: record.hash.filter(|_| record.access.allows(caller, READ)).map(|hash| hash.to_hex().to_string()),
+            files: is_open.then_some(record.files),
+            folders: is_open.then_some(record.folders),
+            quota: record.quota().filter(|_| is_open),
+        }
     });
     Ok(entries.collect())
 }

@@ -5,8 +5,8 @@ use wasmill_model::{Caller, EntryId, GridPath, Timestamp, Trashed, UserId};
 
 use crate::ledger::{self, Ledger, Totals};
 use crate::record::{Access, Chain, GRAVE, READ, Record, SEARCH, WRITE, select, with_tree};
-use crate::rename::{clear_way, name};
-use crate::{Error, Result, chores};
+use crate::rename::{check_reach, clear_way};
+use crate::{Error, Result, chores, key};
 
 /// Moves `path` to the caller's trash, or with `purge` removes it for good.
 pub async fn remove(tx: &mut Tx, caller: &Caller, path: &GridPath, recursive: bool, purge: bool) -> Result<()> {
@@ -29,7 +29,8 @@ pub async fn remove(tx: &mut Tx, caller: &Caller, path: &GridPath, recursive: bo
     ledger.add_above(&chain, -Totals::of(record));
     if !purge {
         parent = ledger.add_to_trash(tx, caller, Totals::of(record)).await?.id;
-        tx.run(sql!("INSERT INTO trash VALUES ($1, $2, $3, $4)", record.id, caller.user, *path, tx.now)).await?;
+        tx.run(sql!("INSERT INTO trash VALUES ($1, $2, $3, $4, $5)", record.id, caller.user, *path, key(path), tx.now))
+            .await?;
     }
     record.relink(tx, parent, record.id.to_string()).await?;
     ledger.apply(tx).await
@@ -39,13 +40,14 @@ pub async fn remove(tx: &mut Tx, caller: &Caller, path: &GridPath, recursive: bo
 pub async fn restore(tx: &mut Tx, caller: &Caller, path: &GridPath, id: Option<EntryId>, to: &GridPath) -> Result<()> {
     let mut ledger = Ledger::default();
     let (removed, record) = find(tx, caller, path, id).await?.ok_or_else(|| Error::NotInTrash(path.clone()))?;
-    let target = clear_way(tx, caller, &record, to, false, &mut ledger).await?;
+    check_reach(tx, &record, path, to).await?;
+    let (target, _) = clear_way(tx, caller, &record, to, false, &mut ledger).await?;
     ledger.add_to_trash(tx, caller, -Totals::of(&record)).await?;
     if removed.is_empty() {
         tx.run(sql!("DELETE FROM trash WHERE id = $1", record.id)).await?;
     }
     removed.iter().for_each(|folder| ledger.add(path, folder, -Totals::of(&record)));
-    record.relink(tx, target.deepest().id, name(to)).await?;
+    record.relink(tx, target.deepest().id, to.name().into()).await?;
     chores::unsettle(tx, record.id).await?;
     ledger.apply(tx).await
 }
@@ -57,8 +59,8 @@ async fn find(
     path: &GridPath,
     id: Option<EntryId>,
 ) -> Result<Option<(Vec<Record>, Record)>> {
-    let paths: Vec<_> = std::iter::successors(Some(path.clone()), |path| Some(path.split()?.0)).collect();
-    let text = "SELECT id, path FROM trash WHERE owner = $1 AND path IN (..) ORDER BY removed DESC";
+    let paths: Vec<_> = path.ancestors().map(|path| key(&path)).collect();
+    let text = "SELECT id, path FROM trash WHERE owner = $1 AND path_hash IN (..) ORDER BY removed DESC";
     let candidates: Vec<(EntryId, GridPath)> = conn.all_among(|| sql!(text, caller.user), &paths).await?;
     'candidates: for (top, was) in candidates.into_iter().filter(|(top, _)| id.is_none_or(|id| id == *top)) {
         let (mut above, mut record) = (Vec::new(), conn.one::<Record>(sql!(select!("WHERE id = $1"), top)).await?);

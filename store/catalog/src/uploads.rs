@@ -3,7 +3,7 @@
 use wasmill_db::{Conn, Tx, sql};
 use wasmill_model::{BlockId, GridPath, Hash, Timestamp, UserId};
 
-use crate::{Result, blocks};
+use crate::{Result, blocks, key};
 
 /// They count against no quota, so a user may leave only so many.
 const MAX_UNFINISHED: u32 = 16;
@@ -33,12 +33,10 @@ pub async fn stage(
     Ok(())
 }
 
-/// The first pieces of a user's upload to `path`, up to the first that is lacking or has no replica left.
+/// The first pieces of a user's upload to `path`, up to the first that is lacking.
 pub async fn pieces(conn: &mut Conn, owner: UserId, path: &GridPath) -> Result<Vec<(BlockId, Hash)>> {
     let text = "SELECT number, block, digest FROM uploads CROSS JOIN pieces
-        WHERE owner = $1 AND path_hash = $2 AND upload = id
-            AND EXISTS (SELECT 1 FROM replicas WHERE replicas.block = pieces.block AND state = 1)
-        ORDER BY number";
+        WHERE owner = $1 AND path_hash = $2 AND upload = id ORDER BY number";
     let rows: Vec<(u64, BlockId, Hash)> = conn.all(sql!(text, owner, key(path))).await?;
     Ok((0..).zip(rows).take_while(|(at, row)| *at == row.0).map(|(_, row)| (row.1, row.2)).collect())
 }
@@ -60,9 +58,4 @@ async fn discard(tx: &mut Tx, uploads: &[u64]) -> Result<()> {
     let freed = tx.all_among(|| sql!("DELETE FROM pieces WHERE upload IN (..) RETURNING block"), uploads).await?;
     tx.run_among(|| sql!("DELETE FROM uploads WHERE id IN (..)"), uploads).await?;
     blocks::recheck(tx, &freed).await
-}
-
-/// A whole path is too long for an index of PostgreSQL's.
-fn key(path: &GridPath) -> Hash {
-    blake3::hash(path.as_str().as_bytes())
 }

@@ -78,7 +78,8 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
             continue;
         };
         let is_old = resuming.pop_front() == Some(&record.name);
-        let (here, reached) = (level.path.child(&record.name), pattern.step(&level.reached, &record.name));
+        let (here, reached) =
+            (level.path.child(&record.name), pattern.step(&level.reached, &record.name, record.is_folder));
         let replicas = record.replicas.unwrap_or(level.replicas);
         if listing.until.as_ref().is_some_and(|until| here.names().gt(until.names())) {
             break;

@@ -34,6 +34,7 @@ CREATE TABLE tokens (
     created BIGINT NOT NULL,
     expires BIGINT
 ) /* clustered */;
+CREATE INDEX tokens_by_owner ON tokens (owner);
 
 -- What mutations with an idempotency key answered, as JSON.
 CREATE TABLE answers (
@@ -81,7 +82,15 @@ CREATE TABLE extents (
 ) /* clustered */;
 CREATE INDEX extents_by_block ON extents (block);
 
-CREATE TABLE trash (id BIGINT PRIMARY KEY, owner BIGINT NOT NULL, path BYTEA NOT NULL, removed BIGINT NOT NULL);
+-- A whole path is too long for an index of PostgreSQL's, so its hash stands in.
+CREATE TABLE trash (
+    id BIGINT PRIMARY KEY,
+    owner BIGINT NOT NULL,
+    path BYTEA NOT NULL,
+    path_hash BYTEA NOT NULL,
+    removed BIGINT NOT NULL
+);
+CREATE INDEX trash_by_path ON trash (owner, path_hash);
 CREATE INDEX trash_by_owner ON trash (owner, id);
 CREATE INDEX trash_by_age ON trash (removed);
 

@@ -43,14 +43,21 @@ impl Sql {
     }
 
     /// Puts these in place of the `..` in its text: each in brackets, if they are `rows`.
-    pub(crate) fn fill<'a, T: Tuple + 'a>(mut self, items: impl Iterator<Item = &'a T>, rows: bool) -> Sql {
+    pub(crate) fn fill<'a, T: Tuple + 'a>(
+        mut self,
+        items: impl Iterator<Item = &'a T>,
+        rows: bool,
+        numbered: bool,
+    ) -> Sql {
         let (open, close) = if rows { ("(", "),") } else { ("", ",") };
         let mut list = String::new();
         for item in items {
             let first = self.values.len();
             item.put(&mut self.values);
             list += open;
-            (first..self.values.len()).for_each(|at| _ = write!(list, "${},", at + 1));
+            for at in first..self.values.len() {
+                _ = if numbered { write!(list, "${},", at + 1) } else { write!(list, "?,") };
+            }
             list.pop();
             list += close;
         }
@@ -61,7 +68,7 @@ impl Sql {
     /// The statement for each stretch of `keys`. Their lengths are powers of two, so that few are ever prepared.
     pub(crate) fn among<K: Tuple>(statement: impl Fn() -> Sql, keys: &[K]) -> impl Iterator<Item = Sql> {
         keys.chunks(MAX_LIST)
-            .map(move |keys| statement().fill(keys.iter().cycle().take(keys.len().next_power_of_two()), false))
+            .map(move |keys| statement().fill(keys.iter().cycle().take(keys.len().next_power_of_two()), false, true))
     }
 
     pub(crate) fn query(self) -> Query<'static, Any, AnyArguments> {

@@ -12,8 +12,8 @@ use crate::{Conn, Error, Result, Sql, Tuple, sql};
 
 /// The first of a group waits for the last, so a group is cut when it has taken about as long as a few syncs.
 const GROUP_TIME: Duration = Duration::from_millis(20);
-/// Rows in one `INSERT`. Parameters cost SQLite time by the square of their number.
-const ROWS: usize = 32;
+/// Rows in one `INSERT`.
+const ROWS: usize = 128;
 
 pub type Request = oneshot::Sender<Result<Tx>>;
 type Waiter = oneshot::Sender<Result<()>>;
@@ -70,10 +70,12 @@ impl Tx {
 
     /// Runs a statement with `VALUES ..`, for any number of rows.
     pub async fn insert<T: Tuple>(&mut self, text: &'static str, mut rows: &[T]) -> Result<()> {
+        // Numbered parameters cost SQLite time by the square of their number, and PostgreSQL takes no others.
+        let numbered = self.0.backend_name() != "SQLite";
         while !rows.is_empty() {
             let these;
             (these, rows) = rows.split_at(1 << rows.len().min(ROWS).ilog2());
-            let sql = Sql::new(text).fill(these.iter(), true);
+            let sql = Sql::new(text).fill(these.iter(), true, numbered);
             self.run(sql).await?;
         }
         Ok(())
@@ -159,7 +161,8 @@ impl Writer {
             *next = (started.elapsed() < GROUP_TIME).then(|| self.requests.try_recv().ok()).flatten();
         }
         if self.waiters.is_empty() {
-            return step(conn, sql!("ROLLBACK")).await.map(drop);
+            let epoch: Epoch = step(conn, sql!("ROLLBACK")).await?.0.one(sql!("SELECT epoch FROM leader")).await?;
+            return if epoch == self.epoch { Ok(()) } else { Err(Error::Fenced) };
         }
         // The row stays locked until the commit, so a new leader either waits for this or is seen by it.
         match step(conn, sql!("UPDATE leader SET next_id = $1 WHERE epoch = $2", self.next_id, self.epoch)).await? {

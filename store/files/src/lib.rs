@@ -1,17 +1,17 @@
 //! A job's view of storage: list, read, stage and commit. Never looks inside a file.
 
 mod local;
-mod replace;
 mod workdir;
+mod writing;
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use local::Local;
-pub use replace::replace;
 use wasmill_model::{BString, Blob, FileRef, InputFile, Staged};
 pub use workdir::Workdir;
+pub use writing::{replace, reserve};
 
 /// What the driver of one job needs.
 pub trait Namespace: Send + Sync {

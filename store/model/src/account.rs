@@ -84,6 +84,14 @@ pub struct NewToken {
 }
 
 impl Caller {
+    /// The same, for a request whose body has this digest. A key that comes again with another body is a mistake,
+    /// and that body must not be dropped in silence.
+    pub fn sending(&self, body: Hash) -> Caller {
+        let retry =
+            self.retry.clone().map(|retry| Retry { digest: crate::pieces::prefix(retry.digest, [body]), ..retry });
+        Caller { retry, ..self.clone() }
+    }
+
     /// Refuses all but admins. `action` completes "only an admin may".
     pub fn require_admin(&self, action: &str) -> Result<(), Problem> {
         if self.admin { Ok(()) } else { Err(Reason::Forbidden.because(format_args!("only an admin may {action}"))) }

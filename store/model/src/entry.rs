@@ -20,7 +20,8 @@ pub struct Entry {
     pub kind: Kind,
     /// Stays the same through renames and appends.
     pub id: EntryId,
-    /// A file's length, or that of all the files beneath a folder, in bytes.
+    /// A file's length, or that of all the files beneath a folder, in bytes. Nothing is told of what is in a folder
+    /// that the caller may not list.
     pub size: u64,
     /// When it, or anything beneath it, was last written.
     #[schema(value_type = String, format = DateTime)]

@@ -2,6 +2,7 @@
 
 mod account;
 mod entry;
+mod glob;
 mod id;
 mod node;
 mod path;
@@ -14,6 +15,7 @@ pub use account::{Caller, Group, NewToken, Retry, TokenInfo, User};
 pub use blake3::Hash;
 pub use bstr::BString;
 pub use entry::{Change, Created, Entry, Kind, MAX_REPLICAS, Mode, Page, Quota, QuotaUse, Trashed, Unfinished};
+pub use glob::NameGlob;
 pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, NodeId, TokenId, UserId};
 pub use jiff::Timestamp;
 pub use node::{DamagedFile, Fsck, NodeInfo, NodeState, Role, Space};

@@ -56,6 +56,16 @@ impl GridPath {
         self.0.split('/').filter(|name| !name.is_empty())
     }
 
+    /// Its last name. That of the root is empty.
+    pub fn name(&self) -> &str {
+        self.names().last().unwrap_or_default()
+    }
+
+    /// Itself, and then each folder above it.
+    pub fn ancestors(&self) -> impl Iterator<Item = GridPath> + use<> {
+        std::iter::successors(Some(self.clone()), |path| Some(path.split()?.0))
+    }
+
     /// Its folder and its last name. The root has neither.
     pub fn split(&self) -> Option<(GridPath, &str)> {
         let (folder, name) = self.0.rsplit_once('/').filter(|(_, name)| !name.is_empty())?;

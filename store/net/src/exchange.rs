@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use wasmill_model::Epoch;
 
 use crate::Error;
+use crate::buffers::{self, PAGE_BYTES};
 
 /// Raised whenever any message changes. Daemons of different versions refuse each other.
 pub const PROTOCOL_VERSION: u16 = 1;
@@ -110,8 +111,10 @@ async fn read<M: DeserializeOwned>(
     if message_len > max_message || payload_len > max_payload {
         return Err(Error::Oversized);
     }
-    let len = message_len + payload_len;
-    let (mut bytes, mut chunks) = (Vec::with_capacity(len), [const { Bytes::new() }; 32]);
+    let (mut bytes, mut chunks) = (buffers::take(PAGE_BYTES + message_len + payload_len), [const { Bytes::new() }; 32]);
+    let payload = (bytes.as_ptr().addr() + message_len).next_multiple_of(PAGE_BYTES) - bytes.as_ptr().addr();
+    let len = payload + payload_len;
+    bytes.resize(payload - message_len, 0);
     while let Some(count) = stream.read_chunks(&mut chunks).await.map_err(failure)? {
         for chunk in chunks[..count].iter_mut().map(std::mem::take) {
             if bytes.len() + chunk.len() > len {
@@ -123,8 +126,8 @@ async fn read<M: DeserializeOwned>(
     if bytes.len() < len {
         return Err(Error::Malformed);
     }
-    let message = postcard::from_bytes(&bytes[..message_len]).map_err(|_| Error::Malformed)?;
-    Ok(Frame { epoch, message, payload: Bytes::from(bytes).slice(message_len..) })
+    let message = postcard::from_bytes(&bytes[payload - message_len..payload]).map_err(|_| Error::Malformed)?;
+    Ok(Frame { epoch, message, payload: buffers::share(bytes).slice(payload..) })
 }
 
 fn failure(error: ReadError) -> Error {

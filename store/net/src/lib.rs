@@ -1,6 +1,7 @@
 //! QUIC with mutual TLS under a grid's own authority. Carries messages without knowing what they mean.
 
 mod authority;
+pub mod buffers;
 mod endpoint;
 mod exchange;
 

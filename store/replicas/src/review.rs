@@ -43,6 +43,13 @@ pub enum Step {
 }
 
 impl Cluster {
+    /// On how many nodes that are not lost a block is stored.
+    pub fn survivors(&self, replicas: &[Replica]) -> usize {
+        let survives = |node| self.nodes.get(node).is_some_and(|node| !matches!(node.contact, Contact::Lost));
+        let nodes = replicas.iter().filter(|it| it.state == State::Stored && survives(&it.node)).map(|it| it.node);
+        nodes.collect::<std::collections::BTreeSet<_>>().len()
+    }
+
     /// The next step for a block that is needed and that nobody is writing, if one can be taken now.
     pub fn review(&self, now: Timestamp, affinity: u64, size: u32, wanted: u8, replicas: &[Replica]) -> Option<Step> {
         let contact = |replica: &Replica| self.nodes.get(&replica.node).map_or(Contact::Lost, |node| node.contact);

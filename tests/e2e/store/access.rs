@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, Database, MIB, eventually, noise};
+use super::cluster::{Cluster, Database, MIB, eventually, finish, noise};
 use crate::site::assert_mentions;
 
 on_both_databases!(
@@ -114,6 +114,17 @@ fn files_are_private_until_they_are_shared(database: Database) {
     denied(format!("fs chown bob /data/f {ada}"));
     denied(format!("fs chown :eve /data/f {ada}"));
     denied(format!("fs replicas 4 /data {ada}"));
+    grid.ok(&format!("fs chmod 600 /data/later {ada}"));
+    grid.site.write("new", "new");
+    for words in [format!("put -f new /data/later {ada}"), "cp -f /data/f /data/later".into()] {
+        grid.ok(&format!("fs {words}"));
+        grid.ok(&format!("fs cat /data/later {ada}"));
+        denied(format!("fs cat /data/later {bob}"));
+    }
+    grid.ok(&format!("fs put new notes/ {ada}"));
+    let home = grid.json(&format!("fs stat /home/ada {bob}"));
+    assert_eq!((&home["size"], &home["files"]), (&json!(0), &Value::Null));
+    grid.assert_holds("/home/ada/notes/new", "new");
     grid.ok("admin group leave team bob");
     denied(format!("fs cat /data/f {bob}"));
 
@@ -160,7 +171,10 @@ fn tokens_end_when_they_are_revoked_or_expire(database: Database) {
     let brief = grid.json(&format!("admin token create --expires 3s {ada}"));
     let brief_flag = format!("--token {}", brief["token"].as_str().unwrap());
     assert_eq!(grid.json(&format!("admin token create {brief_flag}"))["expires"], brief["expires"]);
+    // A request that began before the revocation does not outlive it.
+    let mut begun = grid.begin("PUT /api/v1/files/home/ada/late", &ada["--token ".len()..], 1);
     grid.ok(&format!("admin token revoke {}", grid.json(&format!("admin token ls {ada}"))[0]["id"]));
+    assert_mentions(&finish(&mut begun, b"x"), &["401"]);
     assert_mentions(&grid.fail(&format!("fs ls {ada}")), &["revoked"]);
     eventually("the token expires", || {
         !grid.command(&format!("fs ls {brief_flag}")).output().unwrap().status.success()

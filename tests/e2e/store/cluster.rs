@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -244,6 +246,16 @@ impl Cluster {
         }
     }
 
+    /// Sends the head of a request with a body of `len` bytes, and waits to be told to go on.
+    pub fn begin(&self, line: &str, token: &str, len: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.url["http://".len()..]).unwrap();
+        let head =
+            format!("Host: grid\r\nAuthorization: Bearer {token}\r\nContent-Length: {len}\r\nExpect: 100-continue");
+        write!(stream, "{line} HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+        stream.peek(&mut [0]).unwrap();
+        stream
+    }
+
     pub fn nodes(&self) -> Vec<Value> {
         serde_json::from_value(self.json("admin node ls")).unwrap()
     }
@@ -296,6 +308,13 @@ impl Answer {
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
+}
+
+/// Sends the rest of a request that was begun, and returns the status line of its answer.
+pub fn finish(stream: &mut TcpStream, rest: &[u8]) -> String {
+    stream.write_all(rest).unwrap();
+    let mut lines = BufReader::new(stream).lines().map(Result::unwrap);
+    lines.find(|line| line.starts_with("HTTP/") && !line.contains(" 100 ")).unwrap()
 }
 
 pub fn block_of(path: &Path) -> Option<String> {

@@ -106,6 +106,19 @@ fn a_node_outlives_a_disk() {
 }
 
 #[test]
+fn what_was_deleted_while_a_disk_was_away_goes_when_it_is_back() {
+    let mut grid = Cluster::of(Database::Sqlite, 0, "");
+    grid.add_node("--disk d1 --disk d2");
+    grid.put("/f", noise(1, 9 * MIB));
+    fs::rename(grid.site.path("d1"), grid.site.path("away")).unwrap();
+    eventually("the disk is missed", || grid.nodes()[0]["space"]["failed_disks"] == 1);
+    grid.ok("fs rm --purge /f");
+    eventually("the other disk is empty", || grid.replicas("d2").is_empty());
+    fs::rename(grid.site.path("away"), grid.site.path("d1")).unwrap();
+    eventually("both are", || grid.copies().is_empty());
+}
+
+#[test]
 fn a_full_disk_is_stepped_round_and_a_full_grid_refuses_clearly() {
     let mut grid = Cluster::of(Database::Sqlite, 1, "");
     grid.add_node("--disk small");

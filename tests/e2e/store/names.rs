@@ -13,6 +13,7 @@ on_both_databases!(
     appends_from_many_writers_are_whole_and_all_there,
     a_retried_mutation_takes_effect_once,
     all_survives_a_restart,
+    no_move_or_copy_takes_a_path_past_its_limits,
 );
 
 fn totals(grid: &Cluster, path: &str) -> [u64; 3] {
@@ -99,11 +100,15 @@ fn globs_match_as_in_a_shell(database: Database) {
     check("d*/*", "d/c.log d/e d-e/g.txt");
     check("**/*.log", "b.log d/c.log d/e/f.log é.log");
     check("*/e/f.log", "d/e/f.log");
+    check("?.log", "b.log é.log");
+    check("*/**", "d d/c.log d/e d/e/f.log d-e d-e/g.txt");
     grid.assert_holds("/t/**/*.log /t/a1", "<b.log><d/c.log><d/e/f.log><é.log><a1>");
     assert_mentions(&grid.fail("fs cat /t/*.csv"), &["nothing matches /t/*.csv"]);
     assert_mentions(&grid.fail("fs ls /t/[a"), &["is no glob"]);
     assert_mentions(&grid.fail("fs cat /t/d"), &["is a folder", "'/t/d/*'"]);
-    grid.ok("fs rm -r /t/d*");
+    grid.ok("fs cp /t/b.log /t/d/b.log");
+    assert_mentions(&grid.fail("fs mv -f /t/**/b.log /all/"), &["would both become /all/b.log"]);
+    assert!(grid.json("fs rm -r /t/*/").is_array());
     check("*", "_SUCCESS a1 a[1] b.log é.log");
 }
 
@@ -216,4 +221,17 @@ fn all_survives_a_restart(database: Database) {
     assert_eq!(grid.ok("fs ls -R / --json"), before);
     grid.assert_holds(&format!("/data/f {ada}"), "content");
     assert_eq!(grid.nodes().len(), 1);
+}
+
+fn no_move_or_copy_takes_a_path_past_its_limits(database: Database) {
+    let grid = Cluster::up(database, "");
+    let long = format!("/{}", "n".repeat(255)).repeat(15);
+    grid.put(&format!("/long{long}/{}", "f".repeat(249)), "at 4095 bytes");
+    grid.put(&format!("/deep{}", "/d".repeat(254)), "at 255 names");
+    grid.ok("fs mv /long /long1");
+    grid.ok("fs mv /deep /a/deep");
+    for words in ["mv /long1 /long12", "cp /long1 /long12", "mv /a /b/a"] {
+        assert_mentions(&grid.fail(&format!("fs {words}")), &["longer or deeper"]);
+    }
+    assert_eq!(grid.paths("-R /").len(), 2 + 17 + 256);
 }

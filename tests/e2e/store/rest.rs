@@ -1,9 +1,6 @@
 //! The API as `curl` meets it.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
-
-use super::cluster::{Cluster, Database, MIB, noise, text};
+use super::cluster::{Cluster, Database, MIB, finish, noise, text};
 use crate::site::{assert_mentions, scatter};
 
 fn archive(members: &[(&str, tar::EntryType, &[u8])]) -> Vec<u8> {
@@ -51,6 +48,22 @@ fn any_range_of_a_file_can_be_read() {
 }
 
 #[test]
+fn the_manuals_session_with_curl_works() {
+    let grid = Cluster::up(Database::Sqlite, "");
+    grid.site.write("notes.txt", "notes\n");
+    grid.site.write("logs/2026/a.log", "a");
+    let script = include_str!("../../../docs/rest.md").split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-ec", script]).current_dir(grid.site.path("")).env("no_proxy", "*");
+    let output = shell.env("WASMILL_URL", &grid.url).env("WASMILL_TOKEN", &grid.token).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{said}");
+    assert_mentions(&said, &["}notes{", "logs/2026/a.log\nold\nold/notes.txt\n"]);
+    grid.ok("fs restore /data");
+    grid.assert_holds("/data/old/notes.txt", "notes\none more line");
+}
+
+#[test]
 fn the_root_can_be_named_in_every_way() {
     let grid = Cluster::up(Database::Sqlite, "");
     for root in ["/", "//", "/%2F"] {
@@ -82,10 +95,7 @@ fn what_is_oversized_or_wrong_gets_a_problem_that_names_the_cause() {
     check("PATCH /api/v1/trash", b"", 405, "takes no PATCH");
 
     // Before a byte of the body is sent.
-    let mut stream = TcpStream::connect(&grid.url["http://".len()..]).unwrap();
-    let head = format!("Host: grid\r\nAuthorization: Bearer {}\r\nContent-Length: {}", grid.token, 1_u64 << 50);
-    write!(stream, "PUT /api/v1/files/huge HTTP/1.1\r\n{head}\r\nExpect: 100-continue\r\n\r\n").unwrap();
-    assert_mentions(&BufReader::new(stream).lines().next().unwrap().unwrap(), &["413"]);
+    assert_mentions(&finish(&mut grid.begin("PUT /api/v1/files/huge", &grid.token, 1 << 50), b""), &["413"]);
 }
 
 #[test]
@@ -106,6 +116,12 @@ fn archives_are_taken_as_tar_writes_them_and_refused_if_they_are_not_whole() {
     assert_eq!(grid.paths("-R /u"), ["/u/abs", "/u/d", "/u/d/a", "/u/large"]);
     grid.assert_holds("/u/large", &large);
 
+    let twice = archive(&[("f", Regular, b"old"), ("f", Regular, &large)]);
+    let keyed =
+        |body: &[u8]| grid.http("PUT /api/v1/archives/v?overwrite=true", &[("idempotency-key", "k")], body).status;
+    assert_eq!([keyed(&twice), keyed(&twice), keyed(&good)], [200, 200, 409]);
+    grid.assert_holds("/v/f", &large);
+
     let refused = |body: &[u8], cause: &str| assert_mentions(put("/bad", body)["detail"].as_str().unwrap(), &[cause]);
     refused(&archive(&[("../home/out", Regular, b"x")]), "`..`");
     refused(&archive(&[("link", Symlink, b"")]), "/bad/link is a link");
@@ -113,6 +129,8 @@ fn archives_are_taken_as_tar_writes_them_and_refused_if_they_are_not_whole() {
     refused(&archive(&[("././@LongLink", GNULongName, &large), ("a", Regular, b"")]), "larger than 64 KiB");
     refused(&archive(&[("a", Regular, &[1; 2000])])[..1500], "ends in the middle of /bad/a");
     refused(&archive(&[("a", Regular, &large)])[..8 * MIB + 512], "/bad/a");
+    refused(&archive(&[("a", Regular, b"x")])[..1024], "lacks the zeros");
+    refused(b"", "lacks the zeros");
     refused(&noise(1, 5000), "not a whole, uncompressed tar archive");
     assert_mentions(&grid.fail("fs ls /bad"), &["does not exist"]);
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
@@ -13,9 +12,7 @@ use crate::site::assert_mentions;
 
 /// Sends all but the last byte of a file and hangs up, once its whole pieces are stored. Returns their digests.
 pub fn break_off_upload(grid: &Cluster, path: &str, content: &[u8]) -> Vec<Hash> {
-    let mut stream = TcpStream::connect(&grid.url["http://".len()..]).unwrap();
-    let head = format!("Host: grid\r\nAuthorization: Bearer {}\r\nContent-Length: {}", grid.token, content.len());
-    write!(stream, "PUT /api/v1/files{path} HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    let mut stream = grid.begin(&format!("PUT /api/v1/files{path}"), &grid.token, content.len());
     stream.write_all(&content[..content.len() - 1]).unwrap();
     let pieces =
         || grid.http(&format!("GET /api/v1/uploads{path}"), &[], "").json()["pieces"].as_array().unwrap().clone();
@@ -91,7 +88,10 @@ fn a_tree_that_cannot_be_put_whole_is_not_put_at_all() {
 fn a_second_run_sends_only_what_is_missing_and_replaces_nothing_unasked() {
     let grid = Cluster::up(Database::Sqlite, "");
     (0..50).for_each(|number| grid.site.write(format!("tree/{number}"), number.to_string()));
+    grid.site.write("tree/0", "");
     grid.ok("fs put tree /t");
+    grid.ok("fs append tree/1 /t/0");
+    grid.site.write("tree/0", "1");
     grid.ok("fs get /t back");
     grid.site.write("tree/7", "8");
     grid.site.write("tree/new", "new");

@@ -1,8 +1,9 @@
 //! What the grid does by itself with replicas and packs.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
-use super::cluster::{Cluster, Database, MIB, block_of, eventually, local_tree, noise};
+use super::cluster::{Cluster, Database, MIB, block_of, eventually, finish, local_tree, noise};
 use crate::site::assert_mentions;
 
 on_both_databases!(
@@ -10,6 +11,8 @@ on_both_databases!(
     a_node_is_drained_and_then_removed,
     packs_shrink_after_deletes,
     an_upload_that_is_never_resumed_expires,
+    an_upload_is_not_committed_if_its_start_has_been_lost,
+    a_block_keeps_the_replicas_that_an_upload_is_counting_on,
 );
 
 /// Each is a block of its own, and too large to be packed.
@@ -40,7 +43,7 @@ fn a_node_is_drained_and_then_removed(database: Database) {
     let mut grid = Cluster::of(database, 1, "");
     put_blocks(&grid, 4);
     assert_mentions(&grid.fail("admin node drain 1"), &["no other node"]);
-    assert_mentions(&grid.fail("admin node remove 1"), &["last replica of 4 blocks"]);
+    assert_mentions(&grid.fail("admin node remove 1"), &["last replica of some data"]);
     grid.add_node("");
     grid.add_node("");
     grid.ok("admin node drain 1");
@@ -71,6 +74,47 @@ fn an_upload_that_is_never_resumed_expires(database: Database) {
     super::transfers::break_off_upload(&grid, "/f", &noise(1, 9 * MIB));
     assert_eq!(grid.copies(), [1]);
     eventually("its block is collected", || grid.copies().is_empty());
+}
+
+fn an_upload_is_not_committed_if_its_start_has_been_lost(database: Database) {
+    let mut grid = Cluster::of(database, 1, "");
+    let content = noise(1, 9 * MIB);
+    let mut upload = grid.begin("PUT /api/v1/files/f", &grid.token, content.len());
+    upload.write_all(&content[..8 * MIB]).unwrap();
+    eventually("its first piece is stored", || {
+        grid.http("GET /api/v1/uploads/f", &[], "").json()["pieces"][0].is_string()
+    });
+    grid.ok("admin node remove 1");
+    grid.add_node("");
+    assert_mentions(&finish(&mut upload, &content[8 * MIB..]), &["503"]);
+    grid.put("/f", &content);
+    grid.assert_holds("/f", &content);
+}
+
+fn a_block_keeps_the_replicas_that_an_upload_is_counting_on(database: Database) {
+    let grid = Cluster::of(database, 3, "");
+    grid.ok("fs mkdir /scratch");
+    grid.ok("fs replicas 1 /scratch");
+    grid.put("/scratch/f", noise(1, 8 * MIB));
+    let mut append = grid.begin("POST /api/v1/files/log", &grid.token, 8 * MIB + 1);
+    append.write_all(&noise(1, 8 * MIB)).unwrap();
+    eventually("the same block has three replicas", || grid.copies() == [3]);
+    grid.put("/witness", "collected after the block would have been trimmed");
+    grid.ok("fs rm --purge /witness");
+    eventually("the witness is collected", || grid.copies().len() == 1);
+    assert_eq!(grid.copies(), [3]);
+    assert_mentions(&finish(&mut append, b"x"), &["200"]);
+    grid.ok("fs rm --purge /log");
+    grid.await_copies(1);
+}
+
+#[test]
+fn a_node_is_not_removed_on_the_strength_of_one_that_is_away() {
+    let mut grid = Cluster::of(Database::Sqlite, 2, "");
+    grid.put("/f", "on both");
+    grid.stop("n1");
+    assert_mentions(&grid.fail("admin node remove 2"), &["last replica"]);
+    grid.ok("admin node remove 1");
 }
 
 #[test]

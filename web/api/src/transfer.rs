@@ -75,7 +75,8 @@ impl Client {
         let mut read = |buffer: &mut [u8]| stream.read(buffer).inspect(|count| sent += *count as u64);
         match self.upload(request(), &key, None, &mut read) {
             // A grid that refuses in the middle of an endless stream can only hang up. Asked about as much, it says why.
-            Err(lost @ Error::Unreachable { .. }) => {
+            // With a shorter length it would not wait to be told to send, and the question would be an upload.
+            Err(lost @ Error::Unreachable { .. }) if sent >= ASK_FIRST_BYTES => {
                 let asked =
                     self.upload::<Entry>(request(), &new_key(), Some(sent), &mut |_| Err(io::ErrorKind::Other.into()));
                 Err(asked.err().filter(|error| error.reason().is_some()).unwrap_or(lost))
@@ -126,10 +127,9 @@ impl Client {
             buffer.resize(version.size.min(256 << 10) as usize, 0);
             let mut body = response.into_body().into_reader();
             while *at < version.size {
-                let count = body.read(&mut buffer).map_err(|error| self.lost(error))?;
-                if count == 0 {
-                    return Err(self.lost("a file ended early"));
-                }
+                // Whole buffers, which a file system takes faster than ragged ones.
+                let count = buffer.len().min((version.size - *at) as usize);
+                body.read_exact(&mut buffer[..count]).map_err(|error| self.lost(error))?;
                 out.write_all(&buffer[..count]).map_err(Error::Local)?;
                 (*at, *advanced) = (*at + count as u64, true);
                 progress(*at);

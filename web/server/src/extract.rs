@@ -16,7 +16,7 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::StreamReader;
 use wasmill_api::IDEMPOTENCY_KEY;
 use wasmill_coordinator::Coordinator;
-use wasmill_model::{Caller, GridPath, Reason, Retry, pieces};
+use wasmill_model::{Caller, GridPath, Reason, Retry};
 
 use crate::Result;
 use crate::problem::Refused;
@@ -121,9 +121,8 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
 }
 
 impl<T> Sent<T> {
-    pub fn by(self, Signed(mut caller): Signed) -> (Caller, T) {
-        caller.retry.iter_mut().for_each(|retry| retry.digest = pieces::prefix(retry.digest, [self.1]));
-        (caller, self.0)
+    pub fn by(self, Signed(caller): Signed) -> (Caller, T) {
+        (caller.sending(self.1), self.0)
     }
 }
 

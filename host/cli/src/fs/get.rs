@@ -12,7 +12,7 @@ use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{Created, Entry, GridPath, Kind};
 
 use super::remote::Remote;
-use super::{ARCHIVE_NAMES, SMALL_BYTES, in_parallel, is_same, name};
+use super::{ARCHIVE_NAMES, SMALL_BYTES, in_parallel, is_same};
 use crate::{progress, show};
 
 /// Files that follow one another in a listing.
@@ -28,7 +28,7 @@ pub fn get(remote: &Remote, path: &GridPath, local: &Path, overwrite: bool) -> a
         // Below the last folder that the matches all share with the glob, so that no two get one name.
         let is_shared =
             |base: &GridPath| matches.iter().all(|it| it.path.within(base).is_some_and(|rest| !rest.is_empty()));
-        let base = std::iter::successors(Some(path.clone()), |path| Some(path.split()?.0)).find(is_shared);
+        let base = path.ancestors().find(is_shared);
         let total =
             get_all(remote, path, &base.unwrap_or_else(GridPath::root), remote.all(path, true)?, local, overwrite)?;
         return Ok((local.into(), total));
@@ -37,14 +37,14 @@ pub fn get(remote: &Remote, path: &GridPath, local: &Path, overwrite: bool) -> a
         return Ok((local.into(), get_all(remote, path, path, remote.all(path, true)?, local, overwrite)?));
     }
     let is_into = local.is_dir() || local.as_os_str().as_encoded_bytes().ends_with(b"/");
-    let local = if is_into { local.join(name(path)) } else { local.into() };
+    let local = if is_into { local.join(path.name()) } else { local.into() };
     // Such as /dev/null or a pipe, which must be written to and not replaced.
     if local.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
         let mut device = File::options().write(true).open(&local).with_context(|| local.display().to_string())?;
         remote.client.read(path, None, &mut device, &mut |_| {})?;
         return Ok((local, Created { files: 1, bytes: entry.size, unchanged: 0 }));
     }
-    if !is_needed(&entry, &local, overwrite)? {
+    if !is_needed(&remote.client, &entry, &local, overwrite)? {
         return Ok((local, Created { unchanged: 1, ..Created::default() }));
     }
     local.parent().map_or(Ok(()), make_folder)?;
@@ -84,11 +84,11 @@ fn get_all(
     local: &Path,
     overwrite: bool,
 ) -> anyhow::Result<Created> {
-    let target = |entry: &Entry| local.join(entry.path.within(base).unwrap_or(name(&entry.path)));
+    let target = |entry: &Entry| local.join(entry.path.within(base).unwrap_or(entry.path.name()));
     let is_fresh = !local.exists();
-    let needed = entries
-        .par_iter()
-        .map(|entry| Ok(is_fresh || entry.kind == Kind::Folder || is_needed(entry, &target(entry), overwrite)?));
+    let needed = entries.par_iter().map(|entry| {
+        Ok(is_fresh || entry.kind == Kind::Folder || is_needed(&remote.client, entry, &target(entry), overwrite)?)
+    });
     let needed: Vec<bool> = needed.collect::<anyhow::Result<_>>()?;
     let mut made = local.to_owned();
     make_folder(local)?;
@@ -180,12 +180,21 @@ fn fetch(client: &Client, file: &Entry, local: &Path, bar: &ProgressBar) -> anyh
     let kept = out.metadata()?.len();
     let mut resumed = || {
         client.read(&file.path, Some((Version::from(file), kept)), &mut out, &mut advance)?;
-        is_same(&draft, file.size, file).map_err(Error::Local)
+        is_same(client, &draft, file.size, file).map_err(|cause| Error::Local(io::Error::other(cause)))
     };
     let outcome = match (file.hash.is_some() && (1..=file.size).contains(&kept)).then(&mut resumed) {
         Some(Ok(true)) => Ok(()),
         Some(Err(error)) => Err(error),
-        _ => out.set_len(0).map_err(Error::Local).and_then(|()| client.read(&file.path, None, &mut out, &mut advance)),
+        // On ext4 any truncation makes the file's closing wait for the disk.
+        _ if kept > 0
+            && let Err(cause) = out.set_len(0) =>
+        {
+            Err(Error::Local(cause))
+        }
+        _ => {
+            wasmill_files::reserve(&out, file.size);
+            client.read(&file.path, None, &mut out, &mut advance)
+        }
     };
     match outcome {
         Ok(()) => fs::rename(&draft, local).and_then(|()| Ok(out.metadata()?.len())).with_context(context),
@@ -205,11 +214,11 @@ fn draft(file: &Entry, local: &Path) -> PathBuf {
     local.with_file_name(format!(".wasmill-{}-{}.part", &name.to_hex()[..16], file.id))
 }
 
-fn is_needed(file: &Entry, local: &Path, overwrite: bool) -> anyhow::Result<bool> {
+fn is_needed(client: &Client, file: &Entry, local: &Path, overwrite: bool) -> anyhow::Result<bool> {
     let check = || match local.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
         Ok(there) if !there.is_file() => bail!("it is there already, and is not a file"),
-        Ok(there) if is_same(local, there.len(), file)? => Ok(false),
+        Ok(there) if is_same(client, local, there.len(), file)? => Ok(false),
         Ok(_) if overwrite => Ok(true),
         Ok(_) => bail!("it already exists; add --overwrite to replace it"),
         Err(error) => Err(error.into()),

@@ -55,9 +55,6 @@ impl Ls {
 }
 
 pub fn stat(entries: &[Entry], out: &Out) -> anyhow::Result<()> {
-    if out.json {
-        return out.quiet(entries);
-    }
     let describe = |entry: &Entry| {
         let quota = entry.quota.unwrap_or_default();
         let facts = [
@@ -81,9 +78,6 @@ pub fn stat(entries: &[Entry], out: &Out) -> anyhow::Result<()> {
 }
 
 pub fn du(entries: &[Entry], out: &Out) -> anyhow::Result<()> {
-    if out.json {
-        return out.quiet(entries);
-    }
     out.table(entries, "BYTES SIZE FILES FOLDERS PATH", &[0, 1, 2, 3], |entry| {
         let [files, folders] = [entry.files.unwrap_or(1), entry.folders.unwrap_or(0)].map(|count| count.to_string());
         vec![entry.size.to_string(), Size(entry.size).to_string(), files, folders, entry.path.to_string()]

@@ -5,6 +5,7 @@ mod list;
 mod put;
 mod remote;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -13,8 +14,9 @@ use clap::{Args, Subcommand};
 use rayon::prelude::*;
 use remote::Remote;
 use serde::Serialize;
-use wasmill_api::{RemoveQuery, Restore, Transfer};
-use wasmill_model::{Change, Created, Entry, EntryId, GridPath, Kind, MAX_REPLICAS, Size};
+use serde_json::json;
+use wasmill_api::{Client, RemoveQuery, Restore, Transfer};
+use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Reason, Size};
 
 use crate::login::Access;
 use crate::report::counted;
@@ -175,11 +177,11 @@ impl Fs {
         let (remote, out) = (&Remote::new(self.access.client()?), &Out::new(self.access.json));
         let (client, started) = (&remote.client, Instant::now());
         let change = |paths: &[String], change: Change| {
-            out.quiet(&remote.each(paths, |entry| client.change_entry(&entry.path, &change))?)
+            out.quiet(&shaped(paths, remote.each(paths, |entry| client.change_entry(&entry.path, &change))?))
         };
         match self.command {
             Command::Put { local, path, overwrite } => {
-                let (path, done) = put::put(remote, &local, &remote.path(&path)?, overwrite)?;
+                let (path, done) = put::put(remote, &local, &remote.path(&path)?, path.ends_with('/'), overwrite)?;
                 summary(out, "Put", path.as_str(), done, started)
             }
             Command::Get { path, local, .. } if local.as_os_str() == "-" => get::cat(remote, &[path]),
@@ -189,25 +191,28 @@ impl Fs {
             }
             Command::Cat { paths } => get::cat(remote, &paths),
             Command::Append { local, path, lines } => {
-                out.quiet(&[put::append(client, &local, &remote.path(&path)?, lines)?])
+                out.quiet(&put::append(client, &local, &remote.path(&path)?, lines)?)
             }
             Command::Ls(ls) => ls.run(remote, out),
+            Command::Stat { paths } if out.json => out.quiet(&shaped(&paths, remote.expand(&paths)?)),
             Command::Stat { paths } => list::stat(&remote.expand(&paths)?, out),
+            Command::Du { paths } if out.json => out.quiet(&shaped(&paths, remote.expand(&or_home(paths.clone()))?)),
             Command::Du { paths } => list::du(&remote.expand(&or_home(paths))?, out),
             Command::Mkdir { paths, .. } => {
                 let made = paths.iter().map(|path| Ok(client.make_folder(&remote.path(path)?)?));
-                out.quiet(&made.collect::<anyhow::Result<Vec<_>>>()?)
+                out.quiet(&shaped(&paths, made.collect::<anyhow::Result<_>>()?))
             }
-            Command::Mv(transfer) => out.quiet(&transfer.run(remote, |transfer| client.rename(transfer))?),
-            Command::Cp(transfer) => out.quiet(&transfer.run(remote, |transfer| client.copy(transfer))?),
-            Command::Rm { paths, recursive, purge } => {
-                out.quiet(&remote.each(&paths, |entry| client.remove(&entry.path, &RemoveQuery { recursive, purge }))?)
-            }
+            Command::Mv(moves) => out.quiet(&shaped(&moves.from, moves.run(remote, |it| client.rename(it))?)),
+            Command::Cp(moves) => out.quiet(&shaped(&moves.from, moves.run(remote, |it| client.copy(it))?)),
+            Command::Rm { paths, recursive, purge } => out.quiet(&shaped(
+                &paths,
+                remote.each(&paths, |entry| client.remove(&entry.path, &RemoveQuery { recursive, purge }))?,
+            )),
             Command::Trash { empty: true } => out.done(client.empty_trash()),
             Command::Trash { empty: false } => list::trash(client, out),
             Command::Restore { path, to, id } => {
                 let (path, to) = (remote.path(&path)?, to.map(|to| remote.path(&to)).transpose()?);
-                out.quiet(&[client.restore(&Restore { path, id: id.map(EntryId), to })?])
+                out.quiet(&client.restore(&Restore { path, id: id.map(EntryId), to })?)
             }
             Command::Chmod { mode, targets: Targets { paths, recursive } } => {
                 change(&paths, Change { mode: Some(mode), recursive, ..Change::default() })
@@ -235,16 +240,22 @@ impl Move {
         if sources.len() > 1 && !is_into {
             bail!("{to} is not a folder, and {} paths cannot all become it", sources.len());
         }
-        let transfer = |source: Entry| {
-            let to = if is_into { to.join(name(&source.path))? } else { to.clone() };
-            Ok(act(&Transfer { from: source.path, to, overwrite: self.overwrite })?)
-        };
-        sources.into_iter().map(transfer).collect()
+        let mut transfers = BTreeMap::new();
+        for source in sources {
+            let to = if is_into { to.join(source.path.name())? } else { to.clone() };
+            if let Some(other) = transfers.insert(to.clone(), source.path.clone()).filter(|other| *other != source.path)
+            {
+                bail!("{other} and {} would both become {to}", source.path);
+            }
+        }
+        transfers.into_iter().map(|(to, from)| Ok(act(&Transfer { from, to, overwrite: self.overwrite })?)).collect()
     }
 }
 
-fn name(path: &GridPath) -> &str {
-    path.names().last().unwrap_or_default()
+/// One entry for one plain path, and else a list, however many there happen to be.
+fn shaped(paths: &[String], entries: Vec<Entry>) -> serde_json::Value {
+    let is_one = paths.len() <= 1 && !paths.iter().any(|path| path.contains(NameGlob::SPECIAL));
+    if is_one { json!(entries.first()) } else { json!(entries) }
 }
 
 fn or_home(paths: Vec<String>) -> Vec<String> {
@@ -262,10 +273,20 @@ fn in_parallel<T: Send>(work: Vec<T>, each: impl Fn(T) -> anyhow::Result<()> + S
         .install(|| work.into_iter().par_bridge().try_for_each(each))
 }
 
-/// Whether a local file has the content of one on the grid. Of one that was appended to, that cannot be told.
-fn is_same(local: &std::path::Path, len: u64, remote: &Entry) -> std::io::Result<bool> {
-    let Some(hash) = remote.hash.as_deref().filter(|_| len == remote.size) else { return Ok(false) };
-    Ok(blake3::Hasher::new().update_reader(std::fs::File::open(local)?)?.finalize().to_hex().as_str() == hash)
+/// Whether a local file has the content of one on the grid. One that was appended to has to be read to tell.
+fn is_same(client: &Client, local: &std::path::Path, len: u64, remote: &Entry) -> anyhow::Result<bool> {
+    if len != remote.size {
+        return Ok(false);
+    }
+    let ours = blake3::Hasher::new().update_reader(std::fs::File::open(local)?)?.finalize();
+    if let Some(hash) = &remote.hash {
+        return Ok(ours.to_hex().as_str() == hash);
+    }
+    let mut theirs = blake3::Hasher::new();
+    match client.read(&remote.path, None, &mut theirs, &mut |_| {}) {
+        Err(error) if error.reason() == Some(Reason::Forbidden) => Ok(false),
+        read => Ok(read.map(|()| theirs.finalize() == ours)?),
+    }
 }
 
 fn summary(out: &Out, verb: &str, path: &str, done: Created, started: Instant) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! `fs put` and `fs append`. Small files travel together in tar archives, and large ones each alone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -26,8 +26,14 @@ struct Item {
     len: Option<u64>,
 }
 
-/// Returns the name of the copy.
-pub fn put(remote: &Remote, local: &Path, path: &GridPath, overwrite: bool) -> anyhow::Result<(GridPath, Created)> {
+/// Returns the name of the copy. With `is_into`, `path` is a folder for a file even if it does not exist yet.
+pub fn put(
+    remote: &Remote,
+    local: &Path,
+    path: &GridPath,
+    is_into: bool,
+    overwrite: bool,
+) -> anyhow::Result<(GridPath, Created)> {
     let client = &remote.client;
     let metadata = (local.as_os_str() != "-")
         .then(|| local.metadata())
@@ -37,7 +43,10 @@ pub fn put(remote: &Remote, local: &Path, path: &GridPath, overwrite: bool) -> a
         return Ok((path.clone(), put_tree(remote, local, path, overwrite)?));
     }
     let (mut path, mut there) = (path.clone(), remote.find(path)?);
-    if metadata.is_some() && there.as_ref().is_some_and(|entry| entry.kind == Kind::Folder) {
+    if is_into || there.as_ref().is_some_and(|entry| entry.kind == Kind::Folder) {
+        if metadata.is_none() {
+            bail!("{path} is a folder, and standard input has no name to have in it");
+        }
         path = path.join(utf8(local.file_name().unwrap_or_default().as_ref(), local)?)?;
         there = remote.find(&path)?;
     }
@@ -51,7 +60,7 @@ pub fn put(remote: &Remote, local: &Path, path: &GridPath, overwrite: bool) -> a
         return Ok((path, Created { files: 1, bytes: file.size, unchanged: 0 }));
     };
     let item = Item { local: local.into(), path, len: Some(len) };
-    if !item.is_needed(there.as_ref(), overwrite)? {
+    if !item.is_needed(client, there.as_ref(), overwrite)? {
         return Ok((item.path, Created { unchanged: 1, ..Created::default() }));
     }
     let done = item.send(client, overwrite, &progress::transfer(len))?;
@@ -85,16 +94,13 @@ pub fn append(client: &Client, local: &Path, path: &GridPath, lines: bool) -> an
 }
 
 fn put_tree(remote: &Remote, local: &Path, base: &GridPath, overwrite: bool) -> anyhow::Result<Created> {
-    let there = match remote.find(base)? {
-        Some(entry) if entry.kind == Kind::File => bail!("{base} is a file, not a folder"),
-        Some(_) => remote.all(base, true)?.into_iter().map(|entry| (entry.path.clone(), entry)).collect(),
-        None => HashMap::new(),
-    };
     // All is looked at before anything is sent, so that a tree which cannot be put is not put in part.
     let items = scan(local, base)?;
+    let there = counterparts(remote, base, &items)?;
     let files = items.iter().filter(|item| item.len.is_some()).count() as u64;
-    let needed =
-        items.into_par_iter().map(|item| Ok(item.is_needed(there.get(&item.path), overwrite)?.then_some(item)));
+    let needed = items
+        .into_par_iter()
+        .map(|item| Ok(item.is_needed(&remote.client, there.get(&item.path), overwrite)?.then_some(item)));
     let items: Vec<_> = needed.filter_map(Result::transpose).collect::<anyhow::Result<_>>()?;
     let unchanged = files - items.iter().filter(|item| item.len.is_some()).count() as u64;
     let bar = progress::transfer(items.iter().filter_map(|item| item.len).sum());
@@ -141,6 +147,33 @@ fn scan(root: &Path, base: &GridPath) -> anyhow::Result<Vec<Item>> {
     found.into_par_iter().map(item).collect()
 }
 
+/// What is on the grid under these items' names already, without listing much else that may be there.
+fn counterparts(remote: &Remote, base: &GridPath, items: &[Item]) -> anyhow::Result<HashMap<GridPath, Entry>> {
+    let mut there = match remote.find(base)? {
+        Some(entry) if entry.kind == Kind::File => bail!("{base} is a file, not a folder"),
+        Some(entry) => HashMap::from([(base.clone(), entry)]),
+        None => return Ok(HashMap::new()),
+    };
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for (item, (folder, _)) in items.iter().filter_map(|item| Some((item, item.path.split()?))) {
+        folders.entry(folder).or_default().push(&item.path);
+    }
+    for (folder, paths) in folders {
+        let found = match there
+            .get(&folder)
+            .filter(|entry| entry.kind == Kind::Folder)
+            .map(|it| it.files.zip(it.folders))
+        {
+            None | Some(Some((0, 0))) => continue,
+            // One question costs as much as listing about so many names.
+            Some(Some((files, folders))) if files + folders < 50 * paths.len() as u64 => remote.all(&folder, false)?,
+            Some(_) => paths.into_iter().filter_map(|path| remote.find(path).transpose()).collect::<Result<_, _>>()?,
+        };
+        there.extend(found.into_iter().map(|entry| (entry.path.clone(), entry)));
+    }
+    Ok(there)
+}
+
 fn archive(items: &[Item], base: &GridPath) -> anyhow::Result<Vec<u8>> {
     let size = items.iter().map(|item| 1024 + item.len.unwrap_or(0) as usize).sum();
     let (mut tar, mut content) = (Builder::new(Vec::with_capacity(size)), Vec::new());
@@ -163,13 +196,15 @@ fn archive(items: &[Item], base: &GridPath) -> anyhow::Result<Vec<u8>> {
 }
 
 impl Item {
-    fn is_needed(&self, there: Option<&Entry>, overwrite: bool) -> anyhow::Result<bool> {
+    fn is_needed(&self, client: &Client, there: Option<&Entry>, overwrite: bool) -> anyhow::Result<bool> {
         let Some(there) = there else { return Ok(true) };
         match (self.len, there.kind) {
             (None, Kind::Folder) => Ok(false),
             (None, Kind::File) => bail!("{} is a file, not a folder", self.path),
             (Some(_), Kind::Folder) => bail!("{} is a folder, not a file", self.path),
-            (Some(len), _) if is_same(&self.local, len, there).with_context(|| self.local.display().to_string())? => {
+            (Some(len), _)
+                if is_same(client, &self.local, len, there).with_context(|| self.local.display().to_string())? =>
+            {
                 Ok(false)
             }
             (Some(_), _) if overwrite => Ok(true),

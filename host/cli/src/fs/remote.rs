@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::bail;
 use wasmill_api::{Client, Error, ListQuery, MAX_PAGE};
-use wasmill_model::{Entry, GridPath, Page, Reason};
+use wasmill_model::{Entry, GridPath, Kind, Page, Reason};
 
 pub struct Remote {
     pub client: Client,
@@ -83,10 +83,12 @@ impl Remote {
         let mut entries = Vec::new();
         for text in texts {
             let path = self.path(text)?;
-            match self.find(&path)? {
-                Some(entry) => entries.push(entry),
-                None => entries.append(&mut self.matches(&path)?),
+            let mut found = self.find(&path)?.map_or_else(|| self.matches(&path), |entry| Ok(vec![entry]))?;
+            found.retain(|entry| entry.kind == Kind::Folder || !text.ends_with('/'));
+            if found.is_empty() {
+                bail!("{text} ends with /, and is not a folder");
             }
+            entries.append(&mut found);
         }
         Ok(entries)
     }

@@ -183,7 +183,7 @@ async fn connect(endpoint: &Endpoint, papers: &Papers) -> Result<Connection, Err
     Ok(connecting.await.map_err(|_| wasmill_net::Error::Timeout)??)
 }
 
-/// Whatever the answer changes about the node is on its disk before it is acted on.
+/// Whatever the answer changes about the node is saved before it is acted on, if it can be.
 async fn ask(connection: &Connection, papers: &mut Papers, request: Request) -> Result<Reply, Error> {
     let call =
         wasmill_net::call(connection, Frame { epoch: papers.epoch, message: request, payload: Default::default() }, 0);
@@ -200,7 +200,11 @@ async fn ask(connection: &Connection, papers: &mut Papers, request: Request) -> 
         Reply::Welcome { .. } if answer.epoch == papers.epoch => return Ok(answer.message),
         Reply::Welcome { .. } => {}
     }
-    *papers = blocking(move || next.save().map(|()| next)).await?;
+    *papers = next.clone();
+    // That is no reason to take its disks out of the grid.
+    if let Err(error) = blocking(move || next.save()).await {
+        tracing::error!("{error}");
+    }
     Ok(answer.message)
 }
 

@@ -76,7 +76,7 @@ impl Coordinator {
         };
         // In a task, for the same reason as a fetch is.
         let next = |mut packer: Packer| {
-            super::upload::joined(tokio::spawn(async move { Ok(packer.next().await?.map(|chunk| (chunk, packer))) }))
+            super::intake::joined(tokio::spawn(async move { Ok(packer.next().await?.map(|chunk| (chunk, packer))) }))
         };
         primed(stream::try_unfold(packer, next).boxed()).await
     }

@@ -2,8 +2,10 @@
 
 mod accounts;
 mod download;
+mod intake;
 mod names;
 mod nodes;
+mod tarball;
 mod unpack;
 mod upload;
 
@@ -28,6 +30,7 @@ macro_rules! mutate {
         let answer = match $crate::ops::recall(&mut turn, $caller).await? {
             Some(answer) => answer,
             None => {
+                wasmill_accounts::tokens::reaffirm(&mut turn, $caller).await?;
                 let $tx = &mut turn;
                 let answer = $change;
                 $crate::ops::remember(&mut turn, $caller, &answer).await?;

@@ -2,8 +2,8 @@
 
 use wasmill_catalog::blocks;
 use wasmill_db::{Conn, sql};
-use wasmill_model::{Caller, NodeId, NodeInfo, NodeState, Problem, Reason};
-use wasmill_replicas::Event;
+use wasmill_model::{BlockId, Caller, NodeId, NodeInfo, NodeState, Problem, Reason};
+use wasmill_replicas::{Event, Replica, State};
 
 use super::mutate;
 use crate::control::Enrolled;
@@ -24,38 +24,63 @@ impl Coordinator {
     /// Has a node's replicas moved to others, or stops that.
     pub async fn drain(&self, caller: &Caller, node: NodeId, draining: bool) -> Result<NodeInfo> {
         caller.require_admin("drain nodes")?;
-        mutate!(self, caller, |tx| {
-            let text = "UPDATE nodes SET draining = $2 WHERE id = $1 AND removed = 0 RETURNING id, address, rack, role, draining";
-            let enrolled: Enrolled = tx.first(sql!(text, node, draining)).await?.ok_or_else(|| unknown(node))?;
+        let () = mutate!(self, caller, |tx| {
+            let text = "UPDATE nodes SET draining = $2 WHERE id = $1 AND removed = 0";
+            if tx.run(sql!(text, node, draining)).await? == 0 {
+                return Err(unknown(node));
+            }
             let others = "SELECT id FROM nodes WHERE removed = 0 AND draining = 0 AND role <> 'compute' AND address <> $1 LIMIT 1";
             if draining && tx.first::<NodeId>(sql!(others, String::new())).await?.is_none() {
                 return Err(
                     Reason::Conflict.because(format_args!("no other node could take the replicas of node {node}"))
                 );
             }
-            self.nodes.tell(enrolled.event());
-            self.describe(tx, enrolled).await?
-        })
+        })?;
+        let enrolled = self.enrolled().await?.into_iter().find(|it| it.id == node).ok_or_else(|| unknown(node))?;
+        self.nodes.tell(enrolled.event());
+        self.describe(&mut self.db.read().await?, enrolled).await
     }
 
     /// Takes a node out of the grid for good. Unless `force`, not while it has the last replica of anything.
     pub async fn remove_node(&self, caller: &Caller, node: NodeId, force: bool) -> Result<()> {
         caller.require_admin("remove nodes")?;
-        mutate!(self, caller, |tx| {
+        let _alone = self.removing.lock().await;
+        if !force && self.has_last_replica(node).await? {
+            let advice = "drain it or bring the other nodes back first, or else lose that with --force";
+            return Err(
+                Reason::Conflict.because(format_args!("node {node} has the last replica of some data; {advice}"))
+            );
+        }
+        let () = mutate!(self, caller, |tx| {
             if tx.run(sql!("UPDATE nodes SET removed = 1 WHERE id = $1 AND removed = 0", node)).await? == 0 {
                 return Err(unknown(node));
             }
-            if let last @ 1.. = blocks::only_on(tx, node).await?
-                && !force
-            {
-                let advice = "drain it first, or lose their files with --force";
-                return Err(Reason::Conflict
-                    .because(format_args!("node {node} has the last replica of {last} blocks; {advice}")));
-            }
             blocks::forget_node(tx, node).await?;
-            self.nodes.tell(Event::Removed(node));
-            self.nodes.session(node).iter().for_each(|session| self.nodes.dismiss(session));
-        })
+        })?;
+        self.nodes.tell(Event::Removed(node));
+        self.nodes.session(node).iter().for_each(|session| self.nodes.dismiss(session));
+        Ok(())
+    }
+
+    /// Whether a file needs a block of this node's that no other node in touch has.
+    async fn has_last_replica(&self, node: NodeId) -> Result<bool> {
+        let (mut conn, mut after) = (self.db.read().await?, BlockId::default());
+        let is_elsewhere =
+            |it: &Replica| it.node != node && it.state == State::Stored && self.nodes.session(it.node).is_some();
+        let is_here = |it: &Replica| it.node == node && it.state != State::Writing;
+        while let page = blocks::page(&mut conn, Some(node), after, 1024).await?
+            && let Some(last) = page.last()
+        {
+            for block in
+                page.iter().filter(|it| it.replicas.iter().any(is_here) && !it.replicas.iter().any(is_elsewhere))
+            {
+                if blocks::is_needed(&mut conn, block.id).await? {
+                    return Ok(true);
+                }
+            }
+            after = last.id;
+        }
+        Ok(false)
     }
 
     async fn describe(&self, conn: &mut Conn, node: Enrolled) -> Result<NodeInfo> {

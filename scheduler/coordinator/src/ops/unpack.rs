@@ -1,36 +1,32 @@
 //! Writes a tree from a tar stream. Small files share packs, and the files of each pack share a transaction.
 
-use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, ready};
 
-use futures_util::StreamExt;
-use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
-use tokio::sync::mpsc;
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::JoinHandle;
-use tokio_tar::{Archive, EntryType};
+use tokio_util::io::InspectReader;
+use wasmill_accounts::tokens;
 use wasmill_blocks::{Block, blocking};
 use wasmill_catalog::packs::MAX_FILES;
 use wasmill_catalog::{self as catalog, Content, Existing, Extent, Target};
 use wasmill_model::pieces::{PIECE_BYTES, SMALL_BYTES};
 use wasmill_model::{Caller, Created, GridPath, Reason};
+use wasmill_net::buffers;
 
-use super::upload::{Intake, Stored, broke_off, destination, joined};
-use super::{mutate, recall};
-use crate::write::Written;
+use super::intake::{Intake, Stored, broke_off, destination, joined};
+use super::tarball::{Member, Tarball};
+use super::{mutate, stored_answer};
+use crate::write::{Destination, Written};
 use crate::{Coordinator, Result};
-
-/// Of the headers before one file. They are read into memory, and the longest path takes far less.
-const MAX_HEADER_BYTES: u64 = 64 << 10;
 
 /// Files that are committed together.
 #[derive(Default)]
 struct Batch {
     pack: Vec<u8>,
     items: Vec<(GridPath, Item)>,
+    /// How many names they may make, with the folders that they imply.
+    names: usize,
 }
 
 enum Item {
@@ -47,9 +43,6 @@ struct Ready {
     large: Vec<Stored>,
 }
 
-/// Fails once more has been read than is allowed, which the reader of the archive keeps topping up.
-struct Metered<R>(R, Arc<AtomicU64>);
-
 impl Coordinator {
     /// Makes the files and folders of a tar stream beneath `base`. Each file appears whole or not at all.
     /// One that is there already with the same content is left, so an archive can be sent again.
@@ -60,23 +53,29 @@ impl Coordinator {
         overwrite: bool,
         body: impl AsyncRead + Unpin,
     ) -> Result<Created> {
-        let mut conn = self.db.read().await?;
-        if let Some(answer) = recall(&mut conn, caller).await? {
-            return Ok(answer);
+        let (mut digest, mut total) = (blake3::Hasher::new(), Created::default());
+        let note = |bytes: &[u8]| _ = caller.retry.as_ref().map(|_| digest.update(bytes));
+        let mut body = BufReader::with_capacity(256 << 10, InspectReader::new(body, note));
+        if stored_answer(&mut self.db.read().await?, caller).await?.is_none() {
+            let _turn = self.turn_to_upload(caller).await;
+            let prospect = catalog::prospect(&mut self.db.read().await?, caller, base, Target::Tree, 0).await?;
+            let existing = if overwrite { Existing::Replace } else { Existing::KeepIfSame };
+            let (batches, mut stored) = mpsc::channel::<JoinHandle<Result<Ready>>>(1);
+            let commit = async {
+                while let Some(ready) = stored.recv().await {
+                    total += self.commit_batch(caller, joined(ready).await?, existing).await?;
+                }
+                Ok(())
+            };
+            tokio::try_join!(self.read_archive(caller, base, prospect.replicas, &mut body, batches), commit)?;
         }
-        let prospect = catalog::prospect(&mut conn, caller, base, Target::Tree, 0).await?;
-        drop(conn);
-        let existing = if overwrite { Existing::Replace } else { Existing::KeepIfSame };
-        let (batches, mut stored) = mpsc::channel::<JoinHandle<Result<Ready>>>(1);
-        let commit = async {
-            let mut total = Created::default();
-            while let Some(ready) = stored.recv().await {
-                total += self.commit_batch(caller, joined(ready).await?, existing).await?;
-            }
-            Ok(total)
-        };
-        let ((), total) = tokio::try_join!(self.read_archive(caller, base, prospect.replicas, body, batches), commit)?;
-        if caller.retry.is_some() { mutate!(self, caller, |_tx| total) } else { Ok(total) }
+        if caller.retry.is_none() {
+            return Ok(total);
+        }
+        tokio::io::copy_buf(&mut body, &mut tokio::io::sink()).await.map_err(broke_off)?;
+        drop(body);
+        let caller = &caller.sending(digest.finalize());
+        mutate!(self, caller, |_tx| total)
     }
 
     async fn read_archive(
@@ -87,54 +86,40 @@ impl Coordinator {
         body: impl AsyncRead + Unpin,
         batches: mpsc::Sender<JoinHandle<Result<Ready>>>,
     ) -> Result<()> {
-        let allowed = Arc::new(AtomicU64::new(MAX_HEADER_BYTES));
-        let mut archive = Archive::new(Metered(body, allowed.clone()));
-        let mut entries = archive.entries().map_err(broke_off)?;
-        let mut batch = Batch { items: vec![(base.clone(), Item::Folder)], ..Batch::default() };
+        let (mut tarball, mut batch) = (Tarball::new(body)?, Batch::default());
+        batch.add(base.clone(), Item::Folder);
         let send = async |batch: Batch| {
             let (grid, to, buffer) = (self.clone(), destination(caller, replicas), self.buffer().await);
             _ = batches.send(tokio::spawn(async move { grid.store_batch(to, batch, buffer).await })).await;
         };
-        while let Some(entry) = entries.next().await {
-            let mut entry = entry.map_err(|error| {
-                Reason::Invalid.because(format_args!("this is not a whole, uncompressed tar archive: {error}"))
-            })?;
-            let (kind, len) = (entry.header().entry_type(), entry.effective_size());
-            allowed.store(len.saturating_add(MAX_HEADER_BYTES), Relaxed);
-            if kind == EntryType::XGlobalHeader {
-                continue;
-            }
-            let name = entry.path_bytes().map_err(broke_off)?;
-            let not_text =
-                |_| Reason::Invalid.because(format_args!("the name {:?} is not UTF-8", String::from_utf8_lossy(&name)));
-            let path = base.join(str::from_utf8(&name).map_err(not_text)?)?;
-            let mut extensions = entry.pax_extensions().await.map_err(broke_off)?.into_iter().flatten().flatten();
-            if !(kind.is_dir() || kind.is_file()) || extensions.any(|it| it.key_bytes().starts_with(b"GNU.sparse")) {
-                let advice = "is a link or a special or sparse file; make the archive with `tar -h --hard-dereference`";
-                return Err(Reason::Invalid.because(format_args!("{path} {advice}")));
-            }
-            let is_small = len < SMALL_BYTES as u64;
-            if batch.items.len() >= MAX_FILES || is_small && batch.pack.len() + len as usize > PIECE_BYTES {
+        while let Some(Member { path, len, mut content }) = tarball.next(base).await? {
+            let must_go_first = match len {
+                Some(len) if len < SMALL_BYTES as u64 => batch.pack.len() + len as usize > PIECE_BYTES,
+                // Of two members with one name, the later wins.
+                Some(_) => batch.items.iter().any(|item| item.0 == path),
+                None => false,
+            };
+            if must_go_first || batch.names >= MAX_FILES {
                 send(std::mem::take(&mut batch)).await;
             }
             let cut_short = || Reason::Invalid.because(format_args!("the archive ends in the middle of {path}"));
-            if kind.is_dir() {
-                batch.items.push((path, Item::Folder));
-            } else if is_small {
-                let start = batch.pack.len();
-                batch.pack.resize(start + len as usize, 0);
-                entry.read_exact(&mut batch.pack[start..]).await.map_err(|_| cut_short())?;
-                batch.items.push((path, Item::Packed(len as usize)));
-            } else {
-                // One that is there already may turn out to be the same, and so to take no more room.
-                let target = Target::File(Existing::Replace);
-                let prospect = catalog::prospect(&mut self.db.read().await?, caller, &path, target, len).await?;
-                let intake =
-                    Intake { to: destination(caller, prospect.replicas), stage: None, len: Some(len), room: len };
-                let stored =
-                    self.take_in(&intake, Stored::default(), &mut entry).await.map_err(|it| it.about(&path))?.ok();
-                let stored = stored.filter(|stored| stored.content().size() == len).ok_or_else(cut_short)?;
-                send(Batch { pack: Vec::new(), items: vec![(path, Item::Large(stored))] }).await;
+            match len {
+                None => batch.add(path, Item::Folder),
+                Some(len) if len < SMALL_BYTES as u64 => {
+                    content.read_exact(batch.room_for(len as usize)).await.map_err(|_| cut_short())?;
+                    batch.add(path, Item::Packed(len as usize));
+                }
+                Some(len) => {
+                    // One that is there already may turn out to be the same, and so to take no more room.
+                    let target = Target::File(Existing::Replace);
+                    let prospect = catalog::prospect(&mut self.db.read().await?, caller, &path, target, len).await?;
+                    let intake =
+                        Intake { to: destination(caller, prospect.replicas), stage: None, len: Some(len), room: len };
+                    let stored =
+                        self.take_in(&intake, Stored::default(), &mut content).await.map_err(|it| it.about(&path))?;
+                    let stored = stored.ok().filter(|stored| stored.content().size() == len).ok_or_else(cut_short)?;
+                    send(Batch { items: vec![(path, Item::Large(stored))], ..Batch::default() }).await;
+                }
             }
         }
         send(batch).await;
@@ -143,17 +128,19 @@ impl Coordinator {
 
     async fn store_batch(
         self: Arc<Self>,
-        to: crate::write::Destination,
-        Batch { pack, items }: Batch,
-        buffer: tokio::sync::OwnedSemaphorePermit,
+        to: Destination,
+        batch: Batch,
+        buffer: OwnedSemaphorePermit,
     ) -> Result<Ready> {
-        let lens: Vec<_> =
-            items.iter().filter_map(|(_, item)| if let Item::Packed(len) = item { Some(*len) } else { None }).collect();
-        let (block, hashes) = blocking(move || {
-            let mut rest = &pack[..];
-            let hashes: Vec<_> =
-                lens.iter().map(|&len| blake3::hash(rest.split_off(..len).unwrap_or_default())).collect();
-            ((!pack.is_empty()).then(|| Block::encode(to.owner, &pack)), hashes)
+        let (items, block, hashes) = blocking(move || {
+            let (items, pack) = (batch.items, buffers::share(batch.pack));
+            let (mut rest, mut hashes) = (&pack[..], Vec::new());
+            for (_, item) in &items {
+                if let Item::Packed(len) = item {
+                    hashes.extend(rest.split_off(..*len).map(blake3::hash));
+                }
+            }
+            (items, (!pack.is_empty()).then(|| Block::encode(to.owner, &pack)), hashes)
         })
         .await;
         let pack = match block {
@@ -165,11 +152,8 @@ impl Coordinator {
             Item::Folder => (path, None),
             Item::Packed(len) => {
                 end += len as u32;
-                let extent = pack.as_ref().map(|pack| Extent {
-                    block: pack.extent.block,
-                    skip: end - len as u32,
-                    len: len as u32,
-                });
+                let extent =
+                    pack.as_ref().map(|pack| Extent { skip: end - len as u32, len: len as u32, ..pack.extent });
                 (path, Some(Content { extents: extent.filter(|_| len > 0).into_iter().collect(), hash: hashes.next() }))
             }
             Item::Large(stored) => {
@@ -184,11 +168,12 @@ impl Coordinator {
 
     async fn commit_batch(&self, caller: &Caller, ready: Ready, existing: Existing) -> Result<Created> {
         let mut tx = self.db.write().await?;
+        tokens::reaffirm(&mut tx, caller).await?;
         if let Some(pack) = &ready.pack {
             pack.confirm(&mut tx).await?;
         }
         for stored in &ready.large {
-            stored.confirm(&mut tx).await?;
+            self.vouch_for(&mut tx, stored).await?;
         }
         let created = catalog::create(&mut tx, caller, ready.items, existing).await?;
         tx.commit().await?;
@@ -196,12 +181,22 @@ impl Coordinator {
     }
 }
 
-impl<R: AsyncRead + Unpin> AsyncRead for Metered<R> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
-        let left = self.1.load(Relaxed).checked_sub((buffer.filled().len() - before) as u64);
-        self.1.store(left.ok_or_else(|| io::Error::other("a header in it is larger than 64 KiB"))?, Relaxed);
-        Poll::Ready(Ok(()))
+impl Batch {
+    fn add(&mut self, path: GridPath, item: Item) {
+        let before = self.items.last().into_iter().flat_map(|item| item.0.names());
+        let shared = before.zip(path.names()).take_while(|(a, b)| a == b).count();
+        self.names += (path.names().count() - shared).max(1);
+        self.items.push((path, item));
+    }
+
+    /// The pack's next bytes, to be filled.
+    fn room_for(&mut self, len: usize) -> &mut [u8] {
+        let start = self.pack.len();
+        if start + len > self.pack.capacity().max(SMALL_BYTES) {
+            let small = std::mem::replace(&mut self.pack, buffers::take(PIECE_BYTES));
+            self.pack.extend(small);
+        }
+        self.pack.resize(start + len, 0);
+        &mut self.pack[start..]
     }
 }

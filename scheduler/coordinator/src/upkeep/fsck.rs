@@ -15,7 +15,9 @@ impl Coordinator {
         caller.require_admin("check the store")?;
         let limit = if quick { 1024 } else { 64 };
         let page = blocks::page(&mut self.db.read().await?, None, after, limit).await?;
-        let found = self.inspect(&page, |_| true, !quick).await?;
+        let is_deep = |replica: &Replica| !quick || replica.state == State::Damaged;
+        let mut found = self.inspect(&page, is_deep, true).await?;
+        found.extend(self.inspect(&page, |replica| !is_deep(replica), false).await?);
         let mut report = Fsck { next: page.get(limit as usize - 1).map(|block| block.id), ..Fsck::default() };
         for block in &page {
             let condition = |replica: &Replica| found.get(&replica.generation);

@@ -11,7 +11,7 @@ use wasmill_db::sql;
 use wasmill_model::{BlockId, Generation, NodeId, Timestamp};
 use wasmill_replicas::{Replica, State};
 
-use super::{REST, pace};
+use super::REST;
 use crate::nodes::Session;
 use crate::{Coordinator, Result};
 
@@ -26,7 +26,7 @@ pub async fn tend(grid: Arc<Coordinator>, session: Arc<Session>) {
     let node = session.peer.node;
     let delete = async {
         loop {
-            pace(grid.send_deletions(node).await).await;
+            tokio::time::sleep(grid.send_deletions(node).await.unwrap_or(REST)).await;
         }
     };
     let take_stock = async {
@@ -147,15 +147,27 @@ impl Coordinator {
         Ok(Duration::from_secs_f64(bytes as f64 / SCRUB_BYTES_PER_SECOND))
     }
 
-    async fn send_deletions(&self, node: NodeId) -> Result<bool> {
-        let orders = blocks::deletions(&mut self.db.read().await?, node).await?;
-        let ids = orders.iter().map(|&(hash, generation)| ReplicaId { hash, generation }).collect();
-        if orders.is_empty() || self.nodes.order(node, Action::Delete(ids), Default::default()).await.is_err() {
-            return Ok(false);
+    /// Sends each of a node's orders once, and returns how long to wait.
+    async fn send_deletions(&self, node: NodeId) -> Result<Duration> {
+        let (mut after, mut rest) = (Generation::default(), REST);
+        loop {
+            let orders = blocks::deletions(&mut self.db.read().await?, node, after).await?;
+            let Some(&(_, last)) = orders.last() else { return Ok(rest) };
+            let ids = orders.iter().map(|&(hash, generation)| ReplicaId { hash, generation }).collect();
+            let Ok((Reply::Deleted(gone), _)) = self.nodes.order(node, Action::Delete(ids), Default::default()).await
+            else {
+                return Ok(REST);
+            };
+            if gone.len() < orders.len() {
+                // They wait for a disk, and the more they are, the less often they are all sent.
+                rest += 4 * REST;
+            }
+            if !gone.is_empty() {
+                let mut tx = self.db.write().await?;
+                blocks::deleted(&mut tx, node, &gone).await?;
+                tx.commit().await?;
+            }
+            after = last;
         }
-        let mut tx = self.db.write().await?;
-        blocks::deleted(&mut tx, node, &orders.iter().map(|order| order.1).collect::<Vec<_>>()).await?;
-        tx.commit().await?;
-        Ok(true)
     }
 }

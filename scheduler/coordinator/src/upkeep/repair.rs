@@ -29,6 +29,15 @@ enum Urgency {
     Tidiness,
 }
 
+/// What is to be done about a block after a step.
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    GoOn,
+    Later,
+    /// Nothing, until something changes.
+    Rest,
+}
+
 /// How far one pass has come, and whether it must start again when it ends.
 #[derive(Default)]
 struct Pass {
@@ -68,8 +77,10 @@ impl Coordinator {
         }
         self.pins.settle().await;
         let (mut tx, mut needed) = (self.db.write().await?, Vec::new());
+        // The more that is in use, the less often it is all looked at again.
+        let delay = Duration::from_millis(3000 + 10 * self.pins.count() as u64);
         for block in &due {
-            if blocks::decide(&mut tx, block, self.pins.holds(block.id.0)).await? == Fate::Needed {
+            if blocks::decide(&mut tx, block, self.pins.holds(block.id.0).then_some(delay)).await? == Fate::Needed {
                 needed.push(block.id);
             }
         }
@@ -103,7 +114,7 @@ impl Coordinator {
         };
         let ended = stream::iter(blocks).map(start).buffer_unordered(self.repairs_at_once()).collect::<Vec<_>>().await;
         let unfinished: Vec<_> =
-            ended.into_iter().flatten().filter(|(_, done)| *done != Ok(true)).map(|(id, _)| id).collect();
+            ended.into_iter().flatten().filter(|(_, done)| *done != Ok(Then::Rest)).map(|(id, _)| id).collect();
         if !unfinished.is_empty() {
             let mut tx = self.db.write().await?;
             blocks::postpone(&mut tx, &unfinished, TRY_AGAIN).await?;
@@ -112,26 +123,25 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Takes steps until none is left, and says whether it got so far.
-    async fn mend(&self, mut block: Located) -> Result<bool> {
+    /// Takes steps for as long as it can.
+    async fn mend(&self, mut block: Located) -> Result<Then> {
         for _ in 0..MAX_STEPS {
-            if block.replicas.iter().any(|replica| self.pins.holds(replica.generation.0)) {
-                return Ok(false);
-            }
-            let worked = match self.next_step(&block) {
-                None => return Ok(true),
+            let then = match self.next_step(&block) {
+                _ if block.replicas.iter().any(|replica| self.pins.holds(replica.generation.0)) => Then::Later,
+                None => Then::Rest,
+                Some(Step::Copy(node)) if self.nodes.cluster().is_shunned(Timestamp::now(), node) => Then::Later,
                 Some(Step::Copy(node)) => self.copy_replica(&block, node).await?,
                 Some(Step::Trim { keep, delete }) => self.trim(&block, keep, delete).await?,
             };
-            if let Some(is_hopeless) = worked.err() {
-                return Ok(is_hopeless);
+            if then != Then::GoOn {
+                return Ok(then);
             }
             let Some(now) = blocks::locate(&mut self.db.read().await?, &[block.id]).await?.pop() else {
-                return Ok(true);
+                return Ok(Then::Rest);
             };
             block = now;
         }
-        Ok(false)
+        Ok(Then::Later)
     }
 
     fn next_step(&self, block: &Located) -> Option<Step> {
@@ -147,8 +157,7 @@ impl Coordinator {
         }
     }
 
-    /// The inner error says whether it is no use to try again before something changes.
-    async fn copy_replica(&self, block: &Located, node: NodeId) -> Result<Result<(), bool>> {
+    async fn copy_replica(&self, block: &Located, node: NodeId) -> Result<Then> {
         let size = i64::from(block.facts.size);
         self.nodes.tell(Event::Shifted(node, size));
         let mut tx = self.db.write().await?;
@@ -157,8 +166,9 @@ impl Coordinator {
 
         let id = |replica: &Replica| ReplicaId { hash: block.facts.hash, generation: replica.generation };
         let mut sources = block.replicas.clone();
-        sources.sort_by_key(|source| {
-            (source.state, (u64::from(source.node.0) ^ block.id.0).wrapping_mul(0x9e37_79b9) as u16)
+        sources.sort_by_cached_key(|source| {
+            let lot = (u64::from(source.node.0) ^ replica.generation.0).wrapping_mul(0x9e37_79b9) as u16;
+            (source.state, self.nodes.cluster().is_shunned(Timestamp::now(), source.node), lot)
         });
         let grant = |source: &Replica| {
             Some((
@@ -176,7 +186,7 @@ impl Coordinator {
         }
         tx.commit().await?;
         Ok(match outcome {
-            Ok(()) => Ok(()),
+            Ok(()) => Then::GoOn,
             Err(Refusal::NoSource) => {
                 let found = self.inspect(std::slice::from_ref(block), |_| true, true).await?;
                 let is_hopeless = !found.values().any(|condition| *condition == Condition::Intact);
@@ -186,16 +196,16 @@ impl Coordinator {
                         block.facts.hash
                     );
                 }
-                Err(is_hopeless)
+                if is_hopeless { Then::Rest } else { Then::Later }
             }
-            Err(_) => Err(false),
+            Err(_) => Then::Later,
         })
     }
 
-    async fn trim(&self, block: &Located, keep: Vec<Replica>, delete: Vec<Replica>) -> Result<Result<(), bool>> {
+    async fn trim(&self, block: &Located, keep: Vec<Replica>, delete: Vec<Replica>) -> Result<Then> {
         let found = self.inspect(std::slice::from_ref(block), |replica| keep.contains(replica), true).await?;
         if !keep.iter().all(|replica| found.get(&replica.generation) == Some(&Condition::Intact)) {
-            return Ok(Err(false));
+            return Ok(Then::Later);
         }
         let mut tx = self.db.write().await?;
         // A writer may have found the block since, and be counting on its replicas or wanting more.
@@ -203,13 +213,13 @@ impl Coordinator {
         let is_unchanged =
             now.is_some_and(|now| now.wanted == block.wanted && keep.iter().all(|it| now.replicas.contains(it)));
         if !is_unchanged || delete.iter().any(|replica| self.pins.holds(replica.generation.0)) {
-            return Ok(Err(false));
+            return Ok(Then::Later);
         }
         for replica in delete {
             blocks::condemn(&mut tx, block, replica).await?;
             self.nodes.tell(Event::Shifted(replica.node, -i64::from(block.facts.size)));
         }
         tx.commit().await?;
-        Ok(Ok(()))
+        Ok(Then::GoOn)
     }
 }

@@ -6,9 +6,8 @@ use std::fs::{self, DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use globset::{Glob, GlobMatcher};
 use rayon::prelude::*;
-use wasmill_model::{FileRef, InputFile};
+use wasmill_model::{FileRef, InputFile, NameGlob};
 
 use super::output::Output;
 use super::{as_path, file_ref};
@@ -119,9 +118,8 @@ fn expand(pattern: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
     }
     let mut matches = vec![base.to_owned()];
     for part in pattern.iter().skip(base.iter().count()) {
-        let glob = Glob::new(&part.to_string_lossy())
-            .map_err(|error| Error::BadGlob { input: pattern.to_owned(), cause: error.kind().to_string() })?
-            .compile_matcher();
+        let glob = NameGlob::new(&part.to_string_lossy())
+            .map_err(|cause| Error::BadGlob { input: pattern.to_owned(), cause })?;
         let mut next = Vec::new();
         matches.iter().try_for_each(|folder| step(folder, part, &glob, &mut next))?;
         matches = next;
@@ -130,7 +128,7 @@ fn expand(pattern: &Path) -> Result<(PathBuf, Vec<PathBuf>), Error> {
 }
 
 /// Adds what one part of a glob matches in `folder`.
-fn step(folder: &Path, part: &OsStr, glob: &GlobMatcher, matches: &mut Vec<PathBuf>) -> Result<(), Error> {
+fn step(folder: &Path, part: &OsStr, glob: &NameGlob, matches: &mut Vec<PathBuf>) -> Result<(), Error> {
     let readable = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
     if !readable.is_dir() {
         return Ok(());
@@ -148,7 +146,7 @@ fn step(folder: &Path, part: &OsStr, glob: &GlobMatcher, matches: &mut Vec<PathB
             continue;
         }
         if part != "**" {
-            matches.extend(glob.is_match(&name).then(|| folder.join(name)));
+            matches.extend(glob.is_match(&name.to_string_lossy()).then(|| folder.join(name)));
         } else if entry.file_type().map_err(at(readable))?.is_dir() {
             step(&folder.join(name), part, glob, matches)?;
         }

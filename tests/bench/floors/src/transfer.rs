@@ -1,6 +1,7 @@
 //! A file's blocks from one node's disk to another node, beside the same bytes from memory on one bare stream.
 //! All use the same QUIC settings, on loopback, with both ends in this process.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -42,7 +43,7 @@ pub async fn measure(path: &Path) -> anyhow::Result<Value> {
     for block in &blocks {
         order(&source, Action::Write(id(block, 0)), block.bytes.clone()).await?;
     }
-    let (mut bare, mut read, mut copy) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut bare, mut read, mut copy, mut write] = [const { Vec::new() }; 4];
     for round in 1..=ROUNDS as u64 {
         bare.push(grid.bare_stream(&blocks).await?);
 
@@ -66,9 +67,15 @@ pub async fn measure(path: &Path) -> anyhow::Result<Value> {
         each().try_for_each_concurrent(AT_ONCE, replicate).await?;
         copy.push(started.elapsed().as_secs_f64());
         order(&target, Action::Delete(blocks.iter().map(|block| id(block, round)).collect()), Bytes::new()).await?;
+
+        let (started, mut file) = (Instant::now(), tempfile::tempfile_in(folder.path())?);
+        blocks.iter().try_for_each(|block| file.write_all(&block.bytes).and_then(|()| file.sync_all()))?;
+        write.push(started.elapsed().as_secs_f64());
     }
     let bytes: usize = blocks.iter().map(|block| block.bytes.len()).sum();
-    Ok(json!({ "bytes": bytes, "bare": median(bare), "read": median(read), "copy": median(copy) }))
+    Ok(
+        json!({ "bytes": bytes, "bare": median(bare), "read": median(read), "copy": median(copy), "write": median(write) }),
+    )
 }
 
 impl Grid {

@@ -1,4 +1,4 @@
-//! Writes a small file that holds a secret, or that a daemon cannot do without.
+//! Two ways of writing a local file that several parts need.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,4 +12,10 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     File::open(folder)?.sync_all()
+}
+
+/// Has the disk's blocks chosen for `len` bytes, which makes writing them cheaper. The file's length stays.
+pub fn reserve(_file: &File, _len: u64) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fallocate(_file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, _len);
 }
