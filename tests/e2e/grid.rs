@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use wasmill::local::{LocalGrid, Machine};
-use wasmill_driver::{Dispatcher, Error, Node, Observer, Reporter, Summary, Tuning};
-use wasmill_job::{AttemptId, Fault, Job, Task, Work};
+use wasmill_driver::{Dispatch, Error, Node, Observer, Reporter, Tuning};
+use wasmill_job::{AttemptId, Fault, Job, Summary, Task, Work};
 use wasmill_node::Link;
 
 use crate::site::{CACHE, PROGRAM, Site, guest};
@@ -58,7 +58,7 @@ pub fn run(
     (tuning, cores): (Tuning, u32),
     mut before_start: impl FnMut(&Task) -> Option<Mishap> + Send + 'static,
 ) -> Result<Summary, Error> {
-    let dispatcher = Dispatcher::start();
+    let (dispatcher, session) = wasmill::local::scheduler();
     let grid = LocalGrid::start(machine(cores), dispatcher.clone(), &site.path("out"), true)?;
     let root = site.path("");
     let before_start = Mutex::new(move |task: &Task| {
@@ -69,11 +69,8 @@ pub fn run(
         }
         Some(mishap)
     });
-    dispatcher.add_node(
-        grid.node.capacity(),
-        Unreliable { link: grid.node.link(), reporter: dispatcher.reporter(), before_start },
-    );
-    grid.run(job, tuning, &mut Silent)
+    let link = Unreliable { link: grid.link(), reporter: dispatcher.reporter(), before_start };
+    grid.run((job, tuning), &session, link, &mut Silent)
 }
 
 fn harm(segment: PathBuf, mishap: Mishap) {
@@ -88,12 +85,12 @@ fn harm(segment: PathBuf, mishap: Mishap) {
 }
 
 impl<F: FnMut(&Task) -> Option<Mishap> + Send> Node for Unreliable<F> {
-    fn start(&self, attempt: AttemptId, task: Arc<Task>) {
-        let mishap = self.before_start.lock().unwrap()(&task);
+    fn start(&self, dispatch: Dispatch) {
+        let (attempt, mishap) = (dispatch.attempt, self.before_start.lock().unwrap()(&dispatch.task));
         if mishap == Some(Mishap::Refusal) {
             return self.reporter.ended(attempt, Err(Fault::Grid("refused".into())));
         }
-        self.link.start(attempt, task);
+        self.link.start(dispatch);
         if mishap == Some(Mishap::Kill) {
             // After a delay that differs from one attempt to the next, to strike at every stage of the work.
             let link = self.link.clone();

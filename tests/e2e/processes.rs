@@ -8,9 +8,9 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
-use wasmill::local::{LocalGrid, Machine};
-use wasmill_driver::{Capacity, Dispatcher, Observer, Tuning};
-use wasmill_job::NodeId;
+use wasmill::local::{LocalGrid, Machine, scheduler};
+use wasmill_driver::{Capacity, Dispatcher, Membership, Observer, Place, Session, Tuning};
+use wasmill_job::{NodeId, Progress, Summary};
 use wasmill_node::{Config, Link, Node};
 
 use crate::grid::{Silent, machine, probe_job};
@@ -107,57 +107,50 @@ fn an_executor_gets_no_environment() {
     site.write("tell", "#!/bin/sh\necho \"variables: $(/usr/bin/wc -c </proc/$$/environ)\" >&2\n/usr/bin/head -c 1\n");
     fs::set_permissions(site.path("tell"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let machine = Machine { program: site.path("tell"), ..machine(1) };
-    let dispatcher = Dispatcher::start();
-    let grid = LocalGrid::start(machine, dispatcher.clone(), &site.path("out"), false).unwrap();
-    dispatcher.add_node(grid.node.capacity(), grid.node.link());
-    let failed = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut Silent);
+    let (dispatcher, session) = scheduler();
+    let grid = LocalGrid::start(machine, dispatcher, &site.path("out"), false).unwrap();
+    let failed = grid.run((&probe_job(&site, "pairs"), Tuning::default()), &session, grid.link(), &mut Silent);
     assert_mentions(&failed.unwrap_err().to_string(), &["its executor died", "variables: 0"]);
 }
 
 #[test]
 fn a_stop_after_the_last_task_still_keeps_the_old_output() {
-    struct StopAtEnd(Dispatcher, u64);
+    struct StopAtEnd(Session);
     impl Observer for StopAtEnd {
-        fn stage_started(&mut self, stage: &'static str, total: u64) {
-            self.1 = if stage == "reduce" { total } else { u64::MAX };
-        }
-
-        fn advanced(&mut self, done: u64) {
-            if done == self.1 {
+        fn advanced(&mut self, progress: &Progress, _: &Summary) {
+            if progress.stage == "reduce" && progress.done == progress.total {
                 self.0.stop();
             }
         }
     }
     let site = Site::with_input("new");
     site.write("out/part-00000", "old");
-    let dispatcher = Dispatcher::start();
-    let grid = LocalGrid::start(machine(1), dispatcher.clone(), &site.path("out"), true).unwrap();
-    dispatcher.add_node(grid.node.capacity(), grid.node.link());
-    let stopped = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut StopAtEnd(dispatcher, 0));
+    let ((dispatcher, session), job) = (scheduler(), probe_job(&site, "pairs"));
+    let grid = LocalGrid::start(machine(1), dispatcher, &site.path("out"), true).unwrap();
+    let stopped = grid.run((&job, Tuning::default()), &session, grid.link(), &mut StopAtEnd(session.clone()));
     assert!(matches!(stopped, Err(wasmill_driver::Error::Stopped)));
     assert_eq!(site.text(), "old");
 }
 
 #[test]
 fn a_lost_nodes_work_is_done_again_by_another() {
-    struct Swap(Dispatcher, Option<(NodeId, Capacity, Link)>);
+    /// A node that joins under the number of another has none of its segments.
+    struct Swap(Dispatcher, Option<(Capacity, Link)>, Option<Membership>);
     impl Observer for Swap {
-        fn stage_started(&mut self, stage: &'static str, _: u64) {
-            if let Some((lost, capacity, other)) = self.1.take_if(|_| stage == "reduce") {
-                self.0.remove_node(lost);
-                self.0.add_node(capacity, other);
+        fn advanced(&mut self, progress: &Progress, _: &Summary) {
+            if let Some((capacity, other)) = self.1.take_if(|_| progress.stage == "reduce") {
+                self.2 = Some(self.0.add_node(Place(NodeId(0), 0), capacity, other));
             }
         }
     }
     let site = Site::with_input("b\na\n");
-    let dispatcher = Dispatcher::start();
+    let ((dispatcher, session), job) = (scheduler(), probe_job(&site, "pairs"));
     let grid = LocalGrid::start(machine(1), dispatcher.clone(), &site.path("out"), false).unwrap();
     let Machine { program, cores, cache, .. } = machine(1);
-    let config = Config { program, cores, scratch: site.path(""), cache, store: grid.store.clone() };
-    let other = Node::start(config, dispatcher.reporter()).unwrap();
-    let first = dispatcher.add_node(grid.node.capacity(), grid.node.link());
-    let mut swap = Swap(dispatcher, Some((first, other.capacity(), other.link())));
-    let summary = grid.run(&probe_job(&site, "pairs"), Tuning::default(), &mut swap).unwrap();
+    let other = Node::start(Config { program, cores, scratch: site.path(""), cache }).unwrap();
+    let link = other.link(grid.store.clone(), dispatcher.reporter());
+    let mut swap = Swap(dispatcher, Some((other.capacity(), link)), None);
+    let summary = grid.run((&job, Tuning::default()), &session, grid.link(), &mut swap).unwrap();
     assert_eq!((site.text().as_str(), summary.counters.0["lines"], swap.1.is_none()), ("a\nb\n", 2, true));
 }
 

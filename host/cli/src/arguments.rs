@@ -10,6 +10,7 @@ use wasmill_job::Job;
 
 use crate::admin::Admin;
 use crate::fs::Fs;
+use crate::jobs::{Jobs, Submit};
 use crate::login::Login;
 use crate::run::Run;
 use crate::{daemon, report, settings};
@@ -18,6 +19,12 @@ const EXAMPLES: &str = "Examples:
   wasmill run wordcount.wasm --input logs/ --output counts
   wasmill run --mapper map.wasm --reducer reduce.wasm --input 'logs/*.txt' --output counts
   wasmill run job.toml --sample 1% --output trial";
+const SUBMIT_EXAMPLES: &str =
+    "Inputs and the output are on the grid. Modules and side files are uploaded, unless written grid:/PATH.
+
+Examples:
+  wasmill submit wordcount.wasm --input /data/logs --output counts
+  wasmill submit grid:/jobs/join.wasm --input /data/clicks --input /data/users --output joined --detach";
 
 /// MapReduce for WebAssembly: other people's code, in a sandbox, with the same bytes every time
 #[derive(Parser)]
@@ -40,6 +47,11 @@ enum Command {
     Node(daemon::Join),
     /// Sign in to a grid, for the commands that follow
     Login(Login),
+    /// Run a job on a grid, from files there to a folder there
+    #[command(after_help = SUBMIT_EXAMPLES)]
+    Submit(Box<Submit>),
+    /// List, follow and stop the jobs of a grid
+    Job(Jobs),
     /// Work with the files of a grid
     Fs(Fs),
     /// Run a grid: its users, tokens, nodes and quotas
@@ -56,12 +68,11 @@ pub fn main() -> ExitCode {
     }
     let matches = settings::parse(Arguments::command());
     let (json, ended) = match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
-        Command::Run(mut run) => (run.json, {
-            read_job_file(&mut run.job, &matches).and_then(|job_file| {
-                require_essentials(&run.job);
-                run.run(job_file.as_deref())
-            })
-        }),
+        Command::Run(mut run) => (run.json, complete(&mut run.job, &matches).and_then(|file| run.run(file.as_deref()))),
+        Command::Submit(mut submit) => {
+            (submit.access.json, complete(&mut submit.job, &matches).and_then(|_| submit.run()))
+        }
+        Command::Job(jobs) => (jobs.access.json, jobs.run()),
         Command::Up(up) => (false, up.run()),
         Command::Coordinator(lead) => (false, lead.run()),
         Command::Node(join) => (false, join.run()),
@@ -73,23 +84,28 @@ pub fn main() -> ExitCode {
 }
 
 /// If the module is a TOML file, takes the job from there and returns its path. Flags win over the file.
-fn read_job_file(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBuf>> {
-    let is_toml = |path: &mut PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-    let (Some(path), Some(flags)) = (job.module.take_if(is_toml), matches.subcommand_matches("run")) else {
-        return Ok(None);
-    };
-    let read = || anyhow::Ok(toml::from_str::<Job>(&std::fs::read_to_string(&path)?)?);
-    let mut file = read().with_context(|| path.display().to_string())?;
-    file.rebase(path.parent().unwrap_or(Path::new("")));
-    let (module, overwrite) = (file.module.take(), file.overwrite || job.overwrite);
-    let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();
-    file.update_from_arg_matches(flags)?;
-    *job = Job { module, overwrite, param, ..file };
-    Ok(Some(path))
+fn complete(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBuf>> {
+    let (command, flags) = matches.subcommand().context("there is no command")?;
+    let path = job.module.take_if(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")));
+    if let Some(path) = &path {
+        let read = || anyhow::Ok(toml::from_str::<Job>(&std::fs::read_to_string(path)?)?);
+        let mut file = read().with_context(|| path.display().to_string())?;
+        let rebase = |local: &mut PathBuf| *local = path.parent().unwrap_or(Path::new("")).join(&*local);
+        file.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")).for_each(rebase);
+        file.data_mut().filter(|_| command == "run").for_each(rebase);
+        let (module, overwrite) = (file.module.take(), file.overwrite || job.overwrite);
+        let no_speculation = file.no_speculation || job.no_speculation;
+        let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();
+        let label = [std::mem::take(&mut file.label), std::mem::take(&mut job.label)].concat();
+        file.update_from_arg_matches(flags)?;
+        *job = Job { module, overwrite, no_speculation, param, label, ..file };
+    }
+    require_essentials(job, command);
+    Ok(path)
 }
 
 /// These can come from a file, so the parser itself cannot insist on them.
-fn require_essentials(job: &Job) {
+fn require_essentials(job: &Job, name: &str) {
     let essentials = [
         (job.module.is_some() || job.mapper.is_some(), "a MODULE or --mapper"),
         (!job.input.is_empty(), "an --input"),
@@ -98,7 +114,7 @@ fn require_essentials(job: &Job) {
     let missing: Vec<_> = essentials.iter().filter(|(given, _)| !given).map(|(_, name)| *name).collect();
     let mut command = Arguments::command();
     command.build();
-    if let Some(run) = command.find_subcommand_mut("run").filter(|_| !missing.is_empty()) {
+    if let Some(run) = command.find_subcommand_mut(name).filter(|_| !missing.is_empty()) {
         run.error(ErrorKind::MissingRequiredArgument, format!("a job needs {}", missing.join(", and "))).exit();
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod arguments;
 mod daemon;
 mod fs;
+mod jobs;
 pub mod local;
 mod login;
 mod progress;

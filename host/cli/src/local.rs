@@ -1,12 +1,13 @@
 //! A grid of one node, within this process, for one job on local files.
 
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wasmill_driver::{Dispatcher, Driver, Error, Observer, Summary, Tuning};
+use wasmill_driver::{Dispatcher, Driver, Error, Observer, Place, Session, Tuning};
 use wasmill_files::Local;
-use wasmill_job::Job;
-use wasmill_node::{Config, Node};
+use wasmill_job::{Job, JobId, NodeId, Summary};
+use wasmill_node::{Config, Link, Node};
 
 /// What `run` uses of this machine. None of it changes a job's output.
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub struct Machine {
 
 /// Dropping it ends its processes and removes all but a committed output.
 pub struct LocalGrid {
-    /// Its one node, which the scheduler has yet to be told of.
+    /// Its one node.
     pub node: Node,
     /// The job's files.
     pub store: Arc<Local>,
@@ -36,13 +37,24 @@ impl LocalGrid {
         let store = Arc::new(Local::new(output, overwrite)?);
         let Machine { program, cores, scratch, cache } = machine;
         let scratch = scratch.unwrap_or_else(|| store.beside_output().to_owned());
-        let node = Node::start(Config { program, cores, scratch, cache, store: store.clone() }, dispatcher.reporter())?;
-        Ok(LocalGrid { node, dispatcher, store })
+        Ok(LocalGrid { node: Node::start(Config { program, cores, scratch, cache })?, dispatcher, store })
     }
 
-    /// Runs the job on whatever nodes the scheduler has.
-    pub fn run(&self, job: &Job, tuning: Tuning, observer: &mut dyn Observer) -> Result<Summary, Error> {
-        Driver { dispatcher: &self.dispatcher, store: &*self.store, tuning }.run(job, observer)
+    /// The way to its node.
+    pub fn link(&self) -> Link {
+        self.node.link(self.store.clone(), self.dispatcher.reporter())
+    }
+
+    /// Runs the job, on the node that `link` leads to.
+    pub fn run(
+        &self,
+        (job, tuning): (&Job, Tuning),
+        session: &Session,
+        link: impl wasmill_driver::Node + 'static,
+        observer: &mut dyn Observer,
+    ) -> Result<Summary, Error> {
+        let _member = self.dispatcher.add_node(Place(NodeId(0), 0), self.node.capacity(), link);
+        Driver { session, store: &*self.store, tuning }.run(job, observer)
     }
 }
 
@@ -50,4 +62,20 @@ impl Drop for LocalGrid {
     fn drop(&mut self) {
         self.dispatcher.stop();
     }
+}
+
+/// A scheduler, and the session of its one job.
+pub fn scheduler() -> (Dispatcher, Session) {
+    let dispatcher = Dispatcher::start();
+    let session = dispatcher.session(JobId::default());
+    (dispatcher, session)
+}
+
+/// This very program, even after an upgrade has replaced its file.
+pub(crate) fn own_program() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+pub(crate) fn all_cores() -> u32 {
+    std::thread::available_parallelism().map_or(1, NonZero::get) as u32
 }

@@ -4,13 +4,14 @@ use std::io::Write;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use wasmill_driver::Observer;
-use wasmill_job::Fault;
+use wasmill_driver::{Finished, Observer};
+use wasmill_job::{Fault, NodeId, Summary};
 
 use crate::report::printable;
 
 pub struct Progress {
     bar: ProgressBar,
+    stage: String,
 }
 
 /// A bar for `total` bytes on their way to or from a grid.
@@ -38,31 +39,49 @@ pub fn bar(template: &str, total: u64) -> ProgressBar {
 
 impl Progress {
     pub fn new() -> Progress {
-        Progress { bar: bar("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left", 1) }
+        Progress {
+            bar: bar("{msg:>8} {wide_bar:.cyan/blue} {percent:>3}%  {elapsed}, {eta} left", 1),
+            stage: String::new(),
+        }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.bar.is_hidden()
+    }
+
+    pub fn show(&mut self, progress: &wasmill_job::Progress) {
+        if self.stage != progress.stage || self.bar.position() > progress.done {
+            self.stage.clone_from(&progress.stage);
+            self.bar.update(|state| {
+                state.set_pos(progress.done);
+                state.set_len(progress.total.max(1));
+            });
+            self.bar.reset_eta();
+            self.bar.set_message(self.stage.clone());
+            self.bar.force_draw();
+        }
+        self.bar.set_position(progress.done);
+    }
+
+    fn print(&self, text: &str) {
+        // A closed pipe is no reason to lose the job.
+        self.bar.suspend(|| _ = std::io::stderr().write_all(printable(text).as_bytes()));
     }
 }
 
 impl Observer for Progress {
-    fn stage_started(&mut self, stage: &'static str, total: u64) {
-        self.bar.update(|state| {
-            state.set_pos(0);
-            state.set_len(total.max(1));
-        });
-        self.bar.reset_eta();
-        self.bar.set_message(stage);
-        self.bar.force_draw();
+    fn advanced(&mut self, progress: &wasmill_job::Progress, _: &Summary) {
+        self.show(progress);
     }
 
-    fn advanced(&mut self, done: u64) {
-        self.bar.set_position(done);
+    fn finished(&mut self, _: u32, name: &'static str, task: &Finished) {
+        // Other tasks only prepare, and a sample reads records that a map will read again.
+        if matches!(name, "map" | "reduce") && !task.report.log.is_empty() {
+            self.print(&task.report.log);
+        }
     }
 
-    fn retrying(&mut self, fault: &Fault) {
-        self.logged(&format!("warning: trying again after a task failed: {fault}\n"));
-    }
-
-    fn logged(&mut self, log: &str) {
-        // A closed pipe is no reason to lose the job.
-        self.bar.suspend(|| _ = std::io::stderr().write_all(printable(log).as_bytes()));
+    fn retrying(&mut self, _: &str, _: u32, _: NodeId, fault: &Fault) {
+        self.print(&format!("warning: trying again after a task failed: {fault}\n"));
     }
 }

@@ -9,12 +9,22 @@ use std::time::Duration;
 use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::json;
-use wasmill_driver::{Error, Summary};
-use wasmill_job::{Failure, Fuel, Job, Place};
+use wasmill_driver::Error;
+use wasmill_job::{FailureInfo, Fuel, Job, Summary};
 use wasmill_model::Size;
+
+use crate::show::{Closed, Reported};
 
 /// Of a failed task's log, the end says the most.
 const LOG_LINES: usize = 20;
+
+/// A job on a grid has failed. With `--json`, the job has been printed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failed {
+    pub message: String,
+    pub failure: Option<FailureInfo>,
+}
 
 pub fn success(job: &Job, output: &Path, summary: &Summary, took: Duration, json: bool) -> anyhow::Result<()> {
     #[derive(Serialize)]
@@ -25,7 +35,11 @@ pub fn success(job: &Job, output: &Path, summary: &Summary, took: Duration, json
         summary: &'a Summary,
     }
     let done = Done { output: output.display().to_string(), seconds: took.as_secs_f64(), summary };
-    let text = if json { serde_json::to_string_pretty(&done)? } else { printable(&table(job, output, summary, took)) };
+    let text = if json {
+        serde_json::to_string_pretty(&done)?
+    } else {
+        printable(&table(job, &done.output, summary, done.seconds))
+    };
     // The output is committed, whether or not anyone is left to hear of it.
     _ = writeln!(std::io::stdout(), "{text}");
     Ok(())
@@ -33,23 +47,19 @@ pub fn success(job: &Job, output: &Path, summary: &Summary, took: Duration, json
 
 pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
     // Whoever was reading has had enough, as `head` does.
-    if error.is::<crate::show::Closed>() {
+    if error.is::<Closed>() {
         return ExitCode::SUCCESS;
     }
-    let failure = match error.downcast_ref() {
-        Some(Error::Tenant(failure)) => Some(&**failure),
-        _ => None,
+    let failure = match (error.downcast_ref(), error.downcast_ref::<Failed>()) {
+        (Some(Error::Tenant(failure)), _) => Some(FailureInfo::from(&**failure)),
+        (_, failed) => failed.and_then(|failed| failed.failure.clone()),
     };
     let message = format!("{error:#}");
-    let details = failure.map(details).unwrap_or_default();
+    let details = failure.as_ref().map(details).unwrap_or_default();
     _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{}{details}", message.trim_end())));
-    if json && !error.is::<crate::show::Reported>() {
+    if json && !error.is::<Reported>() && !error.is::<Failed>() {
         let reason = error.downcast_ref().and_then(wasmill_api::Error::reason);
-        _ = writeln!(
-            std::io::stdout(),
-            "{:#}",
-            json!({ "error": message, "reason": reason, "failure": failure.map(as_json) })
-        );
+        _ = writeln!(std::io::stdout(), "{:#}", json!({ "error": message, "reason": reason, "failure": failure }));
     }
     ExitCode::FAILURE
 }
@@ -63,11 +73,16 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String {
-    let usage = &summary.usage;
-    let mut text =
-        format!("Wrote {} to {} in {:.2} s", counted(summary.parts, "part"), output.display(), took.as_secs_f64());
-    let mut row = |name: &str, value: String| _ = write!(text, "\n  {name:<9}{value}");
+pub fn table(job: &Job, output: &str, summary: &Summary, seconds: f64) -> String {
+    let mut text = format!("Wrote {} to {output} in {seconds:.2} s", counted(summary.parts, "part"));
+    rows(job, summary).into_iter().for_each(|(name, value)| _ = write!(text, "\n  {name:<9}{value}"));
+    text
+}
+
+/// What a job has used and counted.
+pub fn rows(job: &Job, summary: &Summary) -> Vec<(&'static str, String)> {
+    let (usage, mut rows) = (&summary.usage, Vec::new());
+    let mut row = |name, value| rows.push((name, value));
     let records = |count, bytes| format!("{}, {}", counted(count, "record"), Size(bytes));
 
     let sample = job.sample.map(|share| format!(" (a sample of {share})")).unwrap_or_default();
@@ -75,6 +90,12 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
     row("input", format!("{}, from {files}{sample}", records(usage.input_records, usage.input_bytes)));
     if summary.hidden_files > 0 {
         row("skipped", format!("{} starting with . or _", counted(summary.hidden_files, "name")));
+    }
+    if usage.skipped_records > 0 {
+        row(
+            "skipped",
+            format!("{} that the map failed on, saved in _skipped/", counted(usage.skipped_records, "record")),
+        );
     }
     if summary.stages.iter().any(|stage| stage.name == "reduce") {
         let spilled = (usage.spilled_bytes > 0).then(|| format!(", and {} spilled", Size(usage.spilled_bytes)));
@@ -90,21 +111,17 @@ fn table(job: &Job, output: &Path, summary: &Summary, took: Duration) -> String 
         let total = u64::try_from(*total).map_or_else(|_| total.to_string(), |total| HumanCount(total).to_string());
         row(if index == 0 { "counters" } else { "" }, format!("{}: {total}", name.replace('\n', "\\n")));
     }
-    text
+    rows
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-fn details(failure: &Failure) -> String {
-    let excerpt = match &failure.place {
-        Some(Place::Lines { excerpt, .. }) => excerpt.as_deref(),
-        _ => None,
-    };
+pub fn details(failure: &FailureInfo) -> String {
     let log: Vec<_> = failure.log.lines().collect();
     let sections = [
-        ("record:", Vec::from_iter(excerpt)),
+        ("record:", Vec::from_iter(failure.place.as_ref().and_then(|place| place.record.as_deref()))),
         ("stack:", failure.stack.iter().map(String::as_str).collect()),
         ("log:", log[log.len().saturating_sub(LOG_LINES)..].to_vec()),
     ];
@@ -115,15 +132,4 @@ fn details(failure: &Failure) -> String {
         }
     }
     text
-}
-
-fn as_json(failure: &Failure) -> serde_json::Value {
-    let place = failure.place.as_ref().map(|place| match place {
-        Place::File(file) => json!({ "file": file.to_string() }),
-        Place::Lines { file, lines, from_byte, excerpt } => {
-            json!({ "file": file.to_string(), "first_line": lines.start(), "last_line": lines.end(), "from_byte": from_byte, "record": excerpt })
-        }
-        Place::Keys(first, last) => json!({ "first_key": first, "last_key": last }),
-    });
-    json!({ "function": failure.function, "place": place, "stack": failure.stack, "log": failure.log })
 }

@@ -1,6 +1,5 @@
 //! `wasmill run`.
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -9,10 +8,10 @@ use anyhow::Context;
 use clap::Args;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use wasmill_driver::{Dispatcher, Tuning};
+use wasmill_driver::{Session, Tuning};
 use wasmill_job::Job;
 
-use crate::local::{LocalGrid, Machine};
+use crate::local::{self, LocalGrid, Machine};
 use crate::progress::Progress;
 use crate::report;
 
@@ -41,14 +40,13 @@ pub struct Run {
 impl Run {
     pub fn run(self, job_file: Option<&Path>) -> anyhow::Result<()> {
         let started = Instant::now();
-        let dispatcher = Dispatcher::start();
-        let signal = stop_on_signal(&dispatcher)?;
+        let (dispatcher, session) = local::scheduler();
+        let signal = stop_on_signal(session.clone())?;
         let output = self.job.output.as_deref().context("a job needs an --output")?;
 
-        let grid = LocalGrid::start(self.machine()?, dispatcher.clone(), output, self.job.overwrite)?;
+        let grid = LocalGrid::start(self.machine()?, dispatcher, output, self.job.overwrite)?;
         job_file.into_iter().try_for_each(|path| grid.store.protect(path))?;
-        dispatcher.add_node(grid.node.capacity(), grid.node.link());
-        let summary = grid.run(&self.job, Tuning::default(), &mut Progress::new());
+        let summary = grid.run((&self.job, Tuning::default()), &session, grid.link(), &mut Progress::new());
         if !grid.node.is_confined() {
             eprintln!("warning: this system lacks Landlock or seccomp, so only WebAssembly's own sandbox held the job");
         }
@@ -63,28 +61,26 @@ impl Run {
     }
 
     fn machine(&self) -> anyhow::Result<Machine> {
-        // The first still names this very program after an upgrade has replaced its file.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        let all_cores = || std::thread::available_parallelism().map_or(1, NonZero::get) as u32;
+        let program = local::own_program()?;
         let cache = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("wasmill")));
-        let (cores, scratch) = (self.cores.unwrap_or_else(all_cores), self.scratch.clone());
+        let (cores, scratch) = (self.cores.unwrap_or_else(local::all_cores), self.scratch.clone());
         Ok(Machine { program, cores, scratch, cache: cache.map(|cache| cache.join("modules")) })
     }
 }
 
 /// Returns where the signal will be noted. A second one ends the process at once.
-fn stop_on_signal(dispatcher: &Dispatcher) -> std::io::Result<Arc<OnceLock<i32>>> {
+fn stop_on_signal(session: Session) -> std::io::Result<Arc<OnceLock<i32>>> {
     let (mut signals, first) = (
         Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)))?,
         Arc::new(OnceLock::new()),
     );
-    let (dispatcher, noted) = (dispatcher.clone(), first.clone());
+    let noted = first.clone();
     std::thread::spawn(move || {
         for signal in &mut signals {
             if noted.set(signal).is_err() {
                 _ = signal_hook::low_level::emulate_default_handler(signal);
             }
-            dispatcher.stop();
+            session.stop();
         }
     });
     Ok(first)

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use wasmill_job::{Buffers, Cause, Fault, Function, Outcome, Program, Report, Task, Usage, Work};
 use wasmill_sandbox::{Account, Guest, Sink, Source};
 
+use crate::skip::Skips;
 use crate::{Supplies, input, shuffle};
 
 pub struct Context<'a> {
@@ -13,6 +14,9 @@ pub struct Context<'a> {
     pub account: Account<'a>,
     pub buffers: Buffers,
     pub usage: RefCell<Usage>,
+    pub skips: &'a Skips,
+    /// Of its segment so far.
+    pub digest: Cell<u64>,
     scratch: Cell<u64>,
 }
 
@@ -21,7 +25,7 @@ pub fn scratch_fault(error: std::io::Error) -> Fault {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(task: &'a Task, supplies: &'a dyn Supplies) -> Self {
+    pub fn new(task: &'a Task, supplies: &'a dyn Supplies, skips: &'a Skips) -> Self {
         let seed = Box::new(move || {
             let mut hasher = blake3::Hasher::new();
             match &task.work {
@@ -32,7 +36,16 @@ impl<'a> Context<'a> {
         });
         let account = Account::new(&task.settings, task.limits, supplies.side_files(), seed);
         let buffers = task.settings.buffers;
-        Context { task, supplies, account, buffers, usage: RefCell::default(), scratch: Cell::default() }
+        Context {
+            task,
+            supplies,
+            account,
+            buffers,
+            usage: RefCell::default(),
+            skips,
+            digest: Cell::default(),
+            scratch: Cell::default(),
+        }
     }
 
     /// Runs a function in a fresh guest.
@@ -59,9 +72,14 @@ impl<'a> Context<'a> {
         let receipt = self.account.close();
         let usage = Usage { fuel: receipt.fuel, peak_guest_memory: receipt.peak_memory, ..self.usage.into_inner() };
         match outcome {
-            Ok(outcome) => {
-                Ok(Report { outcome, parts: Vec::new(), usage, counters: receipt.counters, log: receipt.log })
-            }
+            Ok(outcome) => Ok(Report {
+                outcome,
+                digest: self.digest.get(),
+                parts: Vec::new(),
+                usage,
+                counters: receipt.counters,
+                log: receipt.log,
+            }),
             Err(Fault::Tenant(mut failure)) => {
                 failure.log = receipt.log;
                 Err(Fault::Tenant(failure))

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use wasmill_abi::{Batch, Origin, text};
+use wasmill_abi::{Batch, Entry, Origin, text};
 use wasmill_formats::{Extent, Lines};
 use wasmill_job::{Cause, Fault, Place, Split, Task};
 use wasmill_sandbox::{Cursor, Source};
 
 use crate::Supplies;
+use crate::context::Context;
+use crate::skip::Skips;
 
 /// A failure's line is numbered by reading its file again, unless that would take too long.
 const MAX_COUNTED_BYTES: u64 = 2 << 30;
@@ -16,7 +18,10 @@ const MAX_COUNTED_BYTES: u64 = 2 << 30;
 pub struct Input<'a> {
     splits: &'a [Split],
     supplies: &'a dyn Supplies,
+    skips: &'a Skips,
     lines: Lines,
+    /// The number of the batch's first record, and its entries if some are passed over.
+    sifted: (u64, Option<Vec<[u8; Entry::SIZE]>>),
     /// The splits yet to be opened.
     pending: Range<usize>,
     open: Option<OpenSplit>,
@@ -33,9 +38,9 @@ struct OpenSplit {
 
 impl<'a> Input<'a> {
     /// Has nothing to read until [`Input::select`].
-    pub fn new(task: &'a Task, supplies: &'a dyn Supplies) -> Self {
-        let lines = Lines::new(task.settings.buffers.batch);
-        Input { splits: task.splits(), supplies, lines, pending: 0..0, open: None, records: 0, bytes: 0 }
+    pub fn new(&Context { task, supplies, skips, .. }: &Context<'a>) -> Self {
+        let (splits, lines) = (task.splits(), Lines::new(task.settings.buffers.batch));
+        Input { splits, supplies, skips, lines, sifted: (0, None), pending: 0..0, open: None, records: 0, bytes: 0 }
     }
 
     /// Turns to the splits at these indexes, dropping whatever was left of others.
@@ -45,10 +50,8 @@ impl<'a> Input<'a> {
 
     fn open(&mut self, index: usize) -> Result<(), Fault> {
         let split = &self.splits[index];
-        let file = match self.open.take() {
-            Some(open) if self.splits[open.index].file == split.file => open.file,
-            _ => self.supplies.input(index)?,
-        };
+        self.open = None;
+        let file = self.supplies.input(index)?;
         self.lines.open(file.clone(), split.range.clone()).map_err(|error| fault(split, error))?;
         self.open = Some(OpenSplit { index, file, lines_before: 0 });
         Ok(())
@@ -74,19 +77,25 @@ impl Source for Input<'_> {
             if let Some(open) = &mut self.open {
                 open.lines_before += self.lines.batch().entries.len() as u64;
                 if self.lines.advance().map_err(|error| fault(&self.splits[open.index], error))? {
+                    self.sifted = (self.records, self.skips.sift(self.records, self.lines.batch()));
                     self.records += self.lines.batch().entries.len() as u64;
                     self.bytes += self.lines.batch().bytes.len() as u64;
                     self.supplies.advanced(self.bytes + Split::OVERHEAD * open.index as u64);
+                    if self.batch().entries.is_empty() {
+                        continue;
+                    }
                     return Ok(true);
                 }
             }
+            self.sifted.1 = None;
             let Some(next) = self.pending.next() else { return Ok(false) };
             self.open(next)?;
         }
     }
 
     fn batch(&self) -> Batch<'_> {
-        self.lines.batch()
+        let all = self.lines.batch();
+        Batch { entries: self.sifted.1.as_deref().unwrap_or(all.entries), ..all }
     }
 
     fn origin(&self) -> Origin<'_> {
@@ -108,7 +117,12 @@ impl Source for Input<'_> {
                 Cursor::At(records) => records,
             };
             let excerpt = text::excerpt(self.batch().key(*records.end())?);
-            let [first, last] = [records.start(), records.end()].map(|record| open.lines_before + *record as u64);
+            let [first, last] =
+                [records.start(), records.end()].map(|&at| self.skips.unsifted(self.sifted.0, at) as u64);
+            if first == last {
+                self.skips.blame(self.sifted.0 + first);
+            }
+            let [first, last] = [first, last].map(|record| open.lines_before + record);
             self.name_lines(open, (first, last), (first == last).then_some(excerpt))
         });
         lines.or_else(|| Some(Place::File(file.clone())))

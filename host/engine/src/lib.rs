@@ -13,6 +13,7 @@ mod output;
 mod reduce;
 mod sample;
 mod shuffle;
+mod skip;
 mod sort;
 
 use std::fs::File;
@@ -26,6 +27,8 @@ use wasmill_sandbox::{Module, Source};
 use crate::combine::Table;
 use crate::context::Context;
 use crate::shuffle::Buckets;
+pub use crate::shuffle::{Run, slice};
+use crate::skip::Skips;
 use crate::sort::Sorter;
 
 /// All that a task can reach, which it asks for as it goes.
@@ -40,10 +43,20 @@ pub trait Supplies {
     fn input(&self, split: usize) -> Result<Extent, Fault>;
 
     /// One or more of the segments that the task reads, from this index on.
-    fn segments(&self, from: usize) -> Result<Vec<File>, Fault>;
+    fn segments(&self, from: usize) -> Result<Vec<Extent>, Fault>;
 
     /// An empty file to write.
     fn create(&self, purpose: Purpose) -> Result<File, Fault>;
+
+    /// Whether parts stay in the files that they are written to, which had then better be on their way to the disk.
+    fn parts_are_final(&self) -> bool {
+        false
+    }
+
+    /// Drops all that the task has written, because it is going to start again.
+    fn restart(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Hears that so much of the task's weight is done.
     fn advanced(&self, weight: u64);
@@ -82,19 +95,26 @@ impl Engine {
         &mut self,
         task: &Task,
         supplies: &dyn Supplies,
-        native: Option<NativeMap>,
+        mut native: Option<NativeMap>,
     ) -> Result<Report, Fault> {
         if task.settings.engine != wasmill_job::ENGINE_VERSION {
             return Err(Fault::Grid(format!("the task is for version {} of the engine", task.settings.engine)));
         }
-        let context = Context::new(task, supplies);
-        let outcome = match &task.work {
-            Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
-            Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
-            Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
-            Work::Map { map, shuffle, .. } => map::run(self, &context, map, native, shuffle.as_deref()),
-            Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),
-        };
-        context.close(outcome)
+        let mut skips = Skips::default();
+        loop {
+            let context = Context::new(task, supplies, &skips);
+            let outcome = match &task.work {
+                Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
+                Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
+                Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
+                Work::Map { map, shuffle, .. } => map::run(self, &context, map, native.take(), shuffle.as_deref()),
+                Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),
+            };
+            match context.close(outcome) {
+                // From the start, since nobody knows what the failure left half done.
+                Err(fault) if skips.take_on(task, &fault) => supplies.restart()?,
+                ended => return ended,
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use wasmill_sandbox::Sink;
 use crate::combine::{GuestCombiner, NativeCombiner};
 use crate::context::Context;
 use crate::input::Input;
-use crate::output::Parts;
+use crate::output::{Parts, save_skipped};
 use crate::shuffle::{Partitioner, SegmentWriter};
 use crate::{Engine, NativeMap};
 
@@ -27,6 +27,7 @@ pub fn run(
     let Some(shuffle) = shuffle else {
         let mut parts = Parts::main(context)?;
         feed(context, program, native, &mut parts)?;
+        save_skipped(context)?;
         return parts.finish().map(|()| Outcome::Done);
     };
     let module = Partitioner::module(context, &shuffle.partitioning)?;
@@ -46,13 +47,14 @@ pub fn run(
         }
     }
     named.finish()?;
+    save_skipped(context)?;
     segment.finish().map(Outcome::Shuffled)
 }
 
 /// Runs the map over all the task's splits.
 pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sink: &mut dyn Sink) -> Result<(), Fault> {
     let splits = context.task.splits();
-    let mut input = Input::new(context.task, context.supplies);
+    let mut input = Input::new(context);
     input.select(0..splits.len());
     match (native, program.kind) {
         (Some(native), _) => native(&mut input, sink)?,

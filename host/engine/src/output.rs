@@ -43,7 +43,7 @@ impl<'a> Parts<'a> {
     pub fn finish(mut self) -> Result<(), Fault> {
         for part in self.open.values_mut() {
             part.write(self.context, part.text.len())?;
-            hints::write_behind(&part.file);
+            part.write_behind(self.context);
         }
         Ok(())
     }
@@ -57,6 +57,16 @@ impl<'a> Parts<'a> {
         self.open.insert(output.to_owned(), PartFile { file, text: Vec::new(), since_writeback: 0 });
         Ok(())
     }
+}
+
+/// Saves the records that the task has passed over, if there are any.
+pub fn save_skipped(context: &Context) -> Result<(), Fault> {
+    let saved = context.skips.saved.borrow();
+    context.usage.borrow_mut().skipped_records = context.skips.count();
+    if !saved.is_empty() {
+        context.supplies.create(Purpose::Part(Part::SKIPPED.to_owned()))?.write_all(&saved)?;
+    }
+    Ok(())
 }
 
 impl Sink for Parts<'_> {
@@ -80,6 +90,12 @@ impl Sink for Parts<'_> {
 }
 
 impl PartFile {
+    fn write_behind(&self, context: &Context) {
+        if context.supplies.parts_are_final() {
+            hints::write_behind(&self.file);
+        }
+    }
+
     fn write(&mut self, context: &Context, len: usize) -> Result<(), Fault> {
         let (usage, limit) = (&mut *context.usage.borrow_mut(), context.task.limits.output);
         usage.output_bytes += len as u64;
@@ -93,7 +109,7 @@ impl PartFile {
         self.since_writeback += len as u64;
         if self.since_writeback >= WRITEBACK_BYTES {
             self.since_writeback = 0;
-            hints::write_behind(&self.file);
+            self.write_behind(context);
         }
         Ok(())
     }

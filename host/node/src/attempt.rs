@@ -1,103 +1,111 @@
 //! Sees one attempt through: prepares its files, answers its executor, and checks what comes back.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use tempfile::NamedTempFile;
 use wasmill_engine::Purpose;
-use wasmill_job::{AttemptId, Fault, Outcome, Part, Report, Task, Work};
-use wasmill_model::{FileRef, Hash, Size};
+use wasmill_job::{Fault, Outcome, Part, Report, Task, Work};
+use wasmill_model::{Size, UserId};
 
 use crate::node::Shared;
+use crate::pack;
 use crate::process::{Interrupter, Process};
-use crate::protocol::{Access, Assignment, MAX_FILES, Need, Order, Request};
-use crate::storage_fault;
+use crate::protocol::{Access, Answer, Assignment, MAX_FILES, Need, Order, Request};
+use crate::provider::{Input, Provider};
 
-/// A file up to this size is copied into a pack, which is quicker than handing over its descriptor.
-const LARGEST_PACKED_FILE: u64 = 256 << 10;
 /// For the runtime, its stacks, and the copies of the largest record in the engine's buffers.
 const EXECUTOR_OVERHEAD: Size = Size::mib(2048);
+/// What is read ahead past the end of a split, where only the rest of one long line can be wanted.
+const BEYOND_BYTES: u64 = 1 << 20;
 
 /// One core of a node, and the executor that it keeps.
 pub struct Slot<'a> {
     node: &'a Shared,
     interrupter: &'a Interrupter,
-    executor: Option<Process>,
-    /// Goes with the executor, which could have kept its descriptor.
-    pack: Option<File>,
+    executor: Option<Executor>,
+}
+
+struct Executor {
+    process: Process,
+    /// It could have kept anything that it has seen, so it serves no other.
+    tenant: UserId,
+    /// Goes with it, since it could have kept the descriptor.
+    pack: File,
 }
 
 /// What has been handed out during one attempt.
 struct Handed<'a> {
     node: &'a Shared,
     task: &'a Task,
-    /// By split. They are not kept open, since a sample may read thousands.
-    inputs: HashMap<usize, &'a FileRef>,
+    provider: &'a mut dyn Provider,
     segment: Option<NamedTempFile>,
-    parts: Vec<Part>,
+    outputs: Vec<String>,
+    restarts: u32,
 }
 
 impl<'a> Slot<'a> {
     pub fn new(node: &'a Shared, interrupter: &'a Interrupter) -> Self {
-        Slot { node, interrupter, executor: None, pack: None }
+        Slot { node, interrupter, executor: None }
     }
 
     pub fn discard_executor(&mut self) {
-        (self.executor, self.pack) = (None, None);
+        self.executor = None;
     }
 
-    pub fn run(&mut self, attempt: AttemptId, task: &Task) -> Result<Report, Fault> {
-        let mut handed = Handed { node: self.node, task, inputs: HashMap::new(), segment: None, parts: Vec::new() };
-        let result = self.converse(attempt, &mut handed);
+    pub fn run(&mut self, task: &Task, provider: &mut dyn Provider) -> Result<Report, Fault> {
+        let mut handed = Handed { node: self.node, task, provider, segment: None, outputs: Vec::new(), restarts: 0 };
+        let result = self.converse(&mut handed);
         if result.is_err() {
             self.discard_executor();
         }
         // Before any other fault, which a changed input may well have caused.
-        handed.verify_inputs()?;
+        handed.provider.verify()?;
         let report = result?;
-        if let Some(segment) = handed.segment {
-            segment.persist(segment_path(self.node, task.hash())).map_err(|error| error.error)?;
-        }
-        Ok(Report { parts: handed.parts, ..report })
+        let staged = handed.provider.keep(handed.segment, report.digest)?;
+        let parts = handed.outputs.into_iter().zip(staged).map(|(output, staged)| Part { output, staged });
+        Ok(Report { parts: parts.collect(), ..report })
     }
 
-    fn converse(&mut self, attempt: AttemptId, handed: &mut Handed) -> Result<Report, Fault> {
-        let (node, task) = (self.node, handed.task);
-        let side_files = node.side_files.stage(&node.config, task, self.interrupter)?;
+    fn converse(&mut self, handed: &mut Handed) -> Result<Report, Fault> {
+        let (node, task, tenant) = (self.node, handed.task, handed.provider.tenant());
+        let side_files = node.side_files.stage(&node.config, task, handed.provider, self.interrupter)?;
         if task.work == Work::Unpack {
             return Ok(Report { outcome: Outcome::Unpacked(side_files.bytes), ..Report::default() });
         }
-        let (executor, pack) = match (&mut self.executor, &mut self.pack) {
-            (Some(executor), Some(pack)) => (executor, pack),
-            (executor, pack) => (
-                executor.insert(Process::spawn(&node.config.program, &Access::Read(node.side_files.root.clone()))?),
-                pack.insert(tempfile::tempfile_in(&node.scratch)?),
-            ),
+        self.executor.take_if(|executor| executor.tenant != tenant || executor.process.has_ended());
+        let Executor { process, pack, .. } = match &mut self.executor {
+            Some(executor) => executor,
+            none => none.insert(Executor {
+                process: Process::spawn(&node.config.program, &Access::Read(node.side_files.folder_of(tenant)))?,
+                tenant,
+                pack: tempfile::tempfile_in(&node.scratch)?,
+            }),
         };
-        task.modules().into_iter().try_for_each(|module| node.modules.prepare(node, module, self.interrupter))?;
-        let packed = pack_small_inputs(node, task, pack)?;
+        for module in task.modules() {
+            node.modules.prepare(node, module, handed.provider, self.interrupter)?;
+        }
+        let (packed, window_at) = pack::fill(task, handed.provider, pack)?;
 
         let memory = [task.limits.memory, task.settings.buffers.working_memory(), EXECUTOR_OVERHEAD];
-        executor.begin(
-            Size(memory.iter().fold(0, |sum, size| size.0.saturating_add(sum))),
-            task.limits.timeout,
-            self.interrupter,
-        )?;
-        node.unconfined.fetch_or(!executor.is_confined(), Ordering::Relaxed);
-        let assignment = Assignment { task: task.clone(), side_files: side_files.folder, packed };
-        executor.send(&Order::Run(Box::new(assignment)), &[pack])?;
+        let memory = Size(memory.iter().fold(0, |sum, size| size.0.saturating_add(sum)));
+        process.begin(memory, task.limits.timeout, self.interrupter)?;
+        node.unconfined.fetch_or(!process.is_confined(), Ordering::Relaxed);
+        let parts_are_final = !handed.provider.is_remote();
+        let assignment = Assignment { task: task.clone(), side_files: side_files.folder, packed, parts_are_final };
+        process.send(&Order::Run(Box::new(assignment)), &[pack])?;
         loop {
-            let request = executor.receive().map_err(|fault| match task.splits().first() {
-                Some(split) if executor.is_late() => Fault::Grid(format!("{}: {fault}", split.file.file.location)),
+            let request = process.receive().map_err(|fault| match task.splits().first() {
+                Some(split) if process.is_late() => Fault::Grid(format!("{}: {fault}", split.file.file.location)),
                 _ => fault,
             });
             match request? {
-                Request::Need(need) => executor.send(&(), &handed.open(need)?.iter().collect::<Vec<_>>())?,
-                Request::Advanced(weight) => node.queue.reporter.advanced(attempt, weight),
+                Request::Need(need) => {
+                    let (answer, files) = handed.supply(need, (pack, window_at))?;
+                    process.send(&answer, &files.iter().collect::<Vec<_>>())?;
+                }
+                Request::Advanced(weight) => handed.provider.advanced(weight),
                 Request::Done(result) => return *result,
             }
         }
@@ -106,81 +114,52 @@ impl<'a> Slot<'a> {
 
 impl Handed<'_> {
     /// Only what the task's description names.
-    fn open(&mut self, need: Need) -> Result<Vec<File>, Fault> {
+    fn supply(&mut self, need: Need, (pack, at): (&File, u64)) -> Result<(Answer, Vec<File>), Fault> {
         let refused = || Fault::Grid("its executor asked for a file that is not the task's".to_owned());
-        let (store, work) = (&self.node.config.store, &self.task.work);
         let file = match need {
             Need::Module(hash) => {
                 self.task.modules().iter().find(|module| module.hash == hash).ok_or_else(refused)?;
                 self.node.modules.open(hash)?
             }
-            Need::Input(split) => {
-                let file = &self.task.splits().get(split).ok_or_else(refused)?.file.file;
-                let opened = store.open(file).map_err(storage_fault)?;
-                store.verify(file, &opened).map_err(storage_fault)?;
-                self.inputs.insert(split, file);
-                opened
+            Need::Input { split, offset } => {
+                let split =
+                    self.task.splits().get(split).filter(|split| offset < split.file.file.len).ok_or_else(refused)?;
+                let end = if offset < split.range.end { split.range.end } else { offset + BEYOND_BYTES };
+                match self.provider.input(&split.file.file, offset..end.min(split.file.file.len))? {
+                    Input::Whole(file) => file,
+                    Input::Window(pieces, bytes) => {
+                        pack.write_all_at(&bytes, at)?;
+                        return Ok((Answer::Window { at, pieces }, Vec::new()));
+                    }
+                }
             }
             Need::Segments(from) => {
-                let Work::Reduce(reduce) = work else { return Err(refused()) };
-                let wanted = reduce.segments.iter().enumerate().skip(from).take(MAX_FILES);
-                return wanted.map(|(index, hash)| open_segment(self.node, index, *hash)).collect();
+                let Work::Reduce(reduce) = &self.task.work else { return Err(refused()) };
+                let wanted = (from..reduce.segments.len()).take(MAX_FILES).map(|index| self.provider.segment(index));
+                let (files, ranges) = wanted.collect::<Result<_, _>>()?;
+                return Ok((Answer::Ranges(ranges), files));
+            }
+            Need::Restart if self.restarts >= self.task.settings.skip_bad_records => return Err(refused()),
+            Need::Restart => {
+                self.provider.discard_parts();
+                (self.segment, self.outputs, self.restarts) = (None, Vec::new(), self.restarts + 1);
+                return Ok((Answer::Files, Vec::new()));
             }
             Need::Create(Purpose::Spill) => tempfile::tempfile_in(&self.node.scratch)?,
             Need::Create(Purpose::Segment) => {
                 self.segment.insert(NamedTempFile::new_in(&self.node.scratch)?).as_file().try_clone()?
             }
             Need::Create(Purpose::Part(output)) => {
-                Part::check_output_name(&output)?;
-                if self.parts.len() > Part::MAX_NAMED_OUTPUTS || self.parts.iter().any(|part| part.output == output) {
+                if output != Part::SKIPPED {
+                    Part::check_output_name(&output)?;
+                }
+                if self.outputs.len() > Part::MAX_NAMED_OUTPUTS + 1 || self.outputs.contains(&output) {
                     return Err(refused());
                 }
-                let (file, staged) = store.create().map_err(storage_fault)?;
-                self.parts.push(Part { output, staged });
-                file
+                self.outputs.push(output);
+                self.provider.create_part()?
             }
         };
-        Ok(vec![file])
+        Ok((Answer::Files, vec![file]))
     }
-
-    fn verify_inputs(&self) -> Result<(), Fault> {
-        let store = &self.node.config.store;
-        self.inputs.values().try_for_each(|file| store.verify(file, &store.open(file)?)).map_err(storage_fault)
-    }
-}
-
-fn segment_path(node: &Shared, task: Hash) -> PathBuf {
-    node.scratch.join(format!("{task}.segment"))
-}
-
-fn open_segment(node: &Shared, index: usize, task: Hash) -> Result<File, Fault> {
-    File::open(segment_path(node, task)).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Fault::SegmentLost(index as u32),
-        _ => error.into(),
-    })
-}
-
-/// Returns where each split's file starts in the pack, if it is small enough to be there.
-fn pack_small_inputs(node: &Shared, task: &Task, pack: &File) -> Result<Vec<Option<u64>>, Fault> {
-    let (store, mut places) = (&node.config.store, Vec::new());
-    let (mut buffer, mut written) = (Vec::new(), 0);
-    for splits in task.splits().chunk_by(|a, b| a.file == b.file) {
-        let file = &splits[0].file.file;
-        let place = (file.len <= LARGEST_PACKED_FILE).then_some(written + buffer.len() as u64);
-        places.extend(std::iter::repeat_n(place, splits.len()));
-        if place.is_some() {
-            let (mut opened, start) = (store.open(file).map_err(storage_fault)?, buffer.len());
-            buffer.resize(start + file.len as usize, 0);
-            let read = opened.read_exact(&mut buffer[start..]);
-            store.verify(file, &opened).map_err(storage_fault)?;
-            read.map_err(|error| Fault::Grid(format!("{}: {error}", file.location)))?;
-        }
-        if buffer.len() as u64 >= LARGEST_PACKED_FILE {
-            pack.write_all_at(&buffer, written)?;
-            written += buffer.len() as u64;
-            buffer.clear();
-        }
-    }
-    pack.write_all_at(&buffer, written)?;
-    Ok(places)
 }

@@ -8,17 +8,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Seek};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 use wasmill_job::{Cause, Fault};
 use wasmill_model::{Blob, Hash, Size};
 
-use crate::copy_blob;
 use crate::node::Shared;
 use crate::process::{Interrupter, Process};
 use crate::protocol::{Access, Order};
+use crate::provider::Provider;
 
 /// Several times an interpreter with its whole library.
 const MAX_MODULE: Size = Size::mib(256);
@@ -31,11 +31,21 @@ const MAX_CACHE: Size = Size::mib(1024);
 #[derive(Default)]
 pub struct Modules {
     ready: Mutex<HashMap<Hash, PathBuf>>,
+    /// So that slots which need the same module at once fetch and compile it once.
+    turns: Mutex<HashMap<Hash, Arc<Mutex<()>>>>,
 }
 
 impl Modules {
     /// Makes sure that [`Modules::open`] will find `module`.
-    pub fn prepare(&self, node: &Shared, module: &Blob, interrupter: &Interrupter) -> Result<(), Fault> {
+    pub fn prepare(
+        &self,
+        node: &Shared,
+        module: &Blob,
+        provider: &mut dyn Provider,
+        interrupter: &Interrupter,
+    ) -> Result<(), Fault> {
+        let turn = self.turns.lock().expect("no holder panics").entry(module.hash).or_default().clone();
+        let _turn = turn.lock().expect("no holder panics");
         if self.path(module.hash).is_some_and(|path| path.exists()) {
             return Ok(());
         }
@@ -46,7 +56,7 @@ impl Modules {
             Some(path) => path,
             None => {
                 let mut code = tempfile::tempfile_in(&node.scratch)?;
-                compile(node, module, &code, interrupter)?;
+                compile(node, module, provider, &code, interrupter)?;
                 let cached = cache.and_then(|cache| keep(&mut code, &cache.join(&name)).ok().inspect(|_| evict(cache)));
                 cached.map_or_else(|| keep(&mut code, &node.scratch.join(&name)), Ok)?
             }
@@ -64,16 +74,22 @@ impl Modules {
     }
 }
 
-fn compile(node: &Shared, module: &Blob, code: &File, interrupter: &Interrupter) -> Result<(), Fault> {
+fn compile(
+    node: &Shared,
+    module: &Blob,
+    provider: &mut dyn Provider,
+    code: &File,
+    interrupter: &Interrupter,
+) -> Result<(), Fault> {
     let name = module.file.location.to_string();
     if module.file.len > MAX_MODULE.0 {
         return Err(Cause::Unusable(format!("{name} is larger than a module may be, which is {MAX_MODULE}")).into());
     }
     // The compiler gets a copy, so that what it reads is what was hashed.
     let mut source = tempfile::tempfile_in(&node.scratch)?;
-    copy_blob(&*node.config.store, module, &mut source)?;
+    provider.copy(module, &mut source)?;
     if digest(&source)? != module.hash.to_string() {
-        return Err(crate::storage_fault(wasmill_files::Error::Changed(module.file.location.clone())));
+        return Err(Cause::Unusable(wasmill_files::Error::Changed(module.file.location.clone()).to_string()).into());
     }
     source.rewind()?;
     let mut compiler = Process::spawn(&node.config.program, &Access::Nothing)?;

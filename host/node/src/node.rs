@@ -1,20 +1,24 @@
 //! The node itself: a thread and an executor for each core.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wasmill_driver::{Capacity, Reporter};
-use wasmill_files::{Workdir, at};
-use wasmill_model::Size;
+use wasmill_files::{Contents, Workdir, at};
+use wasmill_job::Fault;
+use wasmill_model::{Size, UserId};
 
-use crate::Config;
 use crate::attempt::Slot;
 use crate::modules::Modules;
-use crate::queue::{Link, Queue};
+use crate::process::{Interrupter, Process};
+use crate::protocol::Access;
+use crate::queue::Queue;
 use crate::side_files::SideFiles;
+use crate::{Config, Link};
 
 /// A running node. Dropping it ends its executors and removes its scratch folder.
 pub struct Node {
@@ -34,8 +38,8 @@ pub(crate) struct Shared {
 }
 
 impl Node {
-    /// Starts a node that answers to `reporter`.
-    pub fn start(config: Config, reporter: Reporter) -> Result<Node, wasmill_files::Error> {
+    /// Starts a node with nothing to do.
+    pub fn start(config: Config) -> Result<Node, wasmill_files::Error> {
         // Each slot hands over segments by the hundred. Executors inherit this.
         let maximum = getrlimit(Resource::Nofile).maximum;
         _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -43,8 +47,9 @@ impl Node {
         let workdir = Workdir::new(&config.scratch)?;
         let scratch = workdir.path().canonicalize().map_err(at(&config.scratch))?;
         let side_files = SideFiles::new(&scratch).map_err(at(&config.scratch))?;
-        let slots = config.cores as usize;
-        let (queue, unconfined) = (Arc::new(Queue::new(slots, reporter)), AtomicBool::new(false));
+        // The one more checks a new job while the cores are busy.
+        let slots = config.cores as usize + 1;
+        let (queue, unconfined) = (Arc::new(Queue::new(slots)), AtomicBool::new(false));
         let shared = Arc::new(Shared { config, scratch, modules: Modules::default(), side_files, queue, unconfined });
         let start = |slot| {
             let shared = shared.clone();
@@ -58,9 +63,29 @@ impl Node {
         Capacity { cores: self.shared.config.cores, memory: machine_memory() }
     }
 
-    /// For the scheduler to send it work by.
-    pub fn link(&self) -> Link {
-        Link(self.shared.queue.clone())
+    /// For a scheduler in this process to send it work by, on the files of `store`.
+    pub fn link(&self, store: Arc<dyn Contents>, reporter: Reporter) -> Link {
+        Link { queue: self.shared.queue.clone(), scratch: self.shared.scratch.clone(), store, reporter }
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.shared.queue
+    }
+
+    pub(crate) fn scratch(&self) -> &Path {
+        &self.shared.scratch
+    }
+
+    /// Forgets a tenant's side files, and returns their folders for removal.
+    pub(crate) fn retire_side_files(&self, tenant: UserId) -> Vec<PathBuf> {
+        self.shared.side_files.retire(tenant)
+    }
+
+    /// Starts an executor, only to learn whether this system confines it.
+    pub(crate) fn can_confine(&self) -> Result<bool, Fault> {
+        let mut executor = Process::spawn(&self.shared.config.program, &Access::Nothing)?;
+        executor.begin(Size::mib(1024), Duration::from_secs(60), &Interrupter::default())?;
+        Ok(executor.is_confined())
     }
 
     /// Whether this system has let every executor so far give up its access to files and sockets.
@@ -78,19 +103,26 @@ impl Drop for Node {
 
 fn serve(node: &Shared, index: usize) {
     let mut slot = Slot::new(node, &node.queue.interrupters[index]);
-    while let Some((attempt, task)) = node.queue.take(index) {
-        let result = slot.run(attempt, &task);
+    while let Some((_, task, mut provider)) = node.queue.take(index) {
+        let result = slot.run(&task, &mut *provider);
         if node.queue.release(index) {
             slot.discard_executor();
         }
-        node.queue.reporter.ended(attempt, result);
+        provider.ended(result);
     }
 }
 
+/// That of the machine, or of this process's control group if that is less.
 #[cfg(target_os = "linux")]
 fn machine_memory() -> Size {
     let info = rustix::system::sysinfo();
-    Size(info.totalram * u64::from(info.mem_unit))
+    let group = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups =
+        group.lines().filter_map(|line| line.strip_prefix("0::/")).flat_map(|group| Path::new(group).ancestors());
+    let limit = |group| {
+        std::fs::read_to_string(Path::new("/sys/fs/cgroup").join(group).join("memory.max")).ok()?.trim().parse().ok()
+    };
+    Size(groups.filter_map(limit).fold(info.totalram * u64::from(info.mem_unit), u64::min))
 }
 
 /// Only `run` works here, and its cores bound it well enough.

@@ -75,6 +75,10 @@ impl Process {
         Ok(())
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
     pub fn is_confined(&self) -> bool {
         self.confined != Some(false)
     }

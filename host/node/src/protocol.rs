@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use wasmill_blocks::Piece;
 use wasmill_engine::Purpose;
 use wasmill_job::{Fault, Report, Task};
 use wasmill_model::{Hash, Size};
@@ -42,14 +44,35 @@ pub enum Order {
 pub struct Assignment {
     pub task: Task,
     pub side_files: PathBuf,
-    /// For each split, where its file starts in the pack, if it is there.
-    pub packed: Vec<Option<u64>>,
+    /// For each run of splits of one file, what is in the pack of that file, in order.
+    pub packed: Vec<Vec<Packed>>,
+    pub parts_are_final: bool,
+}
+
+/// Some bytes of an input file, and where they start in the pack.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Packed {
+    pub range: Range<u64>,
+    pub at: u64,
+}
+
+/// What comes with the files that an executor needs.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Files,
+    /// The part of each file that is meant.
+    Ranges(Vec<Range<u64>>),
+    /// In place of a file, its bytes from the offset that was asked for, at this place in the pack.
+    Window {
+        at: u64,
+        pieces: Vec<Piece>,
+    },
 }
 
 /// From an executor that is running a task.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Answered by `()` and the files. If the node cannot, it ends the attempt.
+    /// Answered by an [`Answer`] and the files. If the node cannot, it ends the attempt.
     Need(Need),
     Advanced(u64),
     Done(Box<Result<Report, Fault>>),
@@ -58,9 +81,14 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Need {
     Module(Hash),
-    Input(usize),
+    Input {
+        split: usize,
+        offset: u64,
+    },
     Segments(usize),
     Create(Purpose),
+    /// To drop all that it has written.
+    Restart,
 }
 
 /// One end of the socket. A frame is its length and then a message.

@@ -3,17 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use wasmill_driver::Reporter;
 use wasmill_job::{AttemptId, Fault, Task};
 
 use crate::process::Interrupter;
+use crate::provider::Provider;
 
-/// The scheduler's way to a node. It keeps none of the node's files or processes alive.
-#[derive(Clone)]
-pub struct Link(pub(crate) Arc<Queue>);
+pub type Waiting = (AttemptId, Arc<Task>, Box<dyn Provider>);
 
-pub(crate) struct Queue {
-    pub reporter: Reporter,
+pub struct Queue {
     /// One for each slot.
     pub interrupters: Vec<Interrupter>,
     state: Mutex<State>,
@@ -22,7 +19,7 @@ pub(crate) struct Queue {
 
 struct State {
     /// The scheduler sends no more than there are slots.
-    waiting: VecDeque<(AttemptId, Arc<Task>)>,
+    waiting: VecDeque<Waiting>,
     running: Vec<Option<AttemptId>>,
     /// Idle slots, the latest last. Its executor is warm, so it gets the next task.
     idle: Vec<usize>,
@@ -30,7 +27,7 @@ struct State {
 }
 
 impl Queue {
-    pub fn new(slots: usize, reporter: Reporter) -> Queue {
+    pub fn new(slots: usize) -> Queue {
         let state = State {
             waiting: VecDeque::new(),
             running: vec![None; slots],
@@ -38,11 +35,11 @@ impl Queue {
             closed: false,
         };
         let interrupters = (0..slots).map(|_| Interrupter::default()).collect();
-        Queue { reporter, interrupters, state: Mutex::new(state), changed: Condvar::new() }
+        Queue { interrupters, state: Mutex::new(state), changed: Condvar::new() }
     }
 
     /// Waits for a slot's next attempt. Returns `None` once the queue is closed.
-    pub fn take(&self, slot: usize) -> Option<(AttemptId, Arc<Task>)> {
+    pub fn take(&self, slot: usize) -> Option<Waiting> {
         let not_yet =
             |state: &mut State| !state.closed && (state.waiting.is_empty() || state.idle.last() != Some(&slot));
         let mut state = self.changed.wait_while(self.state(), not_yet).expect("no holder panics");
@@ -65,6 +62,7 @@ impl Queue {
 
     pub fn close(&self) {
         self.state().closed = true;
+        self.state().waiting.clear();
         self.changed.notify_all();
         self.interrupters.iter().for_each(Interrupter::interrupt);
     }
@@ -72,21 +70,20 @@ impl Queue {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no holder panics")
     }
-}
 
-impl wasmill_driver::Node for Link {
-    fn start(&self, attempt: AttemptId, task: Arc<Task>) {
-        self.0.state().waiting.push_back((attempt, task));
-        self.0.changed.notify_all();
+    pub fn start(&self, attempt: AttemptId, task: Arc<Task>, provider: Box<dyn Provider>) {
+        self.state().waiting.push_back((attempt, task, provider));
+        self.changed.notify_all();
     }
 
-    fn cancel(&self, attempt: AttemptId) {
-        let mut state = self.0.state();
+    pub fn cancel(&self, attempt: AttemptId) {
+        let mut state = self.state();
         if let Some(slot) = state.running.iter().position(|running| *running == Some(attempt)) {
-            self.0.interrupters[slot].interrupt();
-        } else if let Some(place) = state.waiting.iter().position(|(waiting, _)| *waiting == attempt) {
-            state.waiting.remove(place);
-            self.0.reporter.ended(attempt, Err(Fault::Grid("it was cancelled".to_owned())));
+            self.interrupters[slot].interrupt();
+        } else if let Some(place) = state.waiting.iter().position(|waiting| waiting.0 == attempt)
+            && let Some((.., provider)) = state.waiting.remove(place)
+        {
+            provider.ended(Err(Fault::Grid("it was cancelled".to_owned())));
         }
     }
 }

@@ -4,23 +4,25 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use wasmill_job::{Fault, SideFile, Task};
-use wasmill_model::{Hash, Size};
+use wasmill_model::{Hash, Size, UserId};
 
+use crate::Config;
 use crate::process::{Interrupter, Process};
 use crate::protocol::{Access, Order};
-use crate::{Config, copy_blob};
+use crate::provider::Provider;
 
 /// Enough for the index of the largest archive.
 const UNPACK_MEMORY: Size = Size::mib(1024);
 
 pub struct SideFiles {
-    /// All that a task's executor can read.
-    pub root: PathBuf,
-    staged: Mutex<HashMap<SetKey, StagedSet>>,
+    root: PathBuf,
+    tenants: Mutex<HashMap<UserId, Arc<Sets>>>,
 }
+
+type Sets = Mutex<HashMap<SetKey, StagedSet>>;
 
 /// Each file's name, its content, and whether it is unpacked.
 type SetKey = Vec<(String, Hash, bool)>;
@@ -35,23 +37,38 @@ impl SideFiles {
     pub fn new(scratch: &Path) -> io::Result<SideFiles> {
         let root = scratch.join("side-files");
         fs::create_dir(&root)?;
-        Ok(SideFiles { root, staged: Mutex::default() })
+        Ok(SideFiles { root, tenants: Mutex::default() })
+    }
+
+    /// All that a tenant's executors can read.
+    pub fn folder_of(&self, tenant: UserId) -> PathBuf {
+        self.root.join(tenant.to_string())
     }
 
     /// The folder of the task's side files, which may be empty.
-    pub fn stage(&self, config: &Config, task: &Task, interrupter: &Interrupter) -> Result<StagedSet, Fault> {
-        let files = &task.settings.side_files;
+    pub fn stage(
+        &self,
+        config: &Config,
+        task: &Task,
+        provider: &mut dyn Provider,
+        interrupter: &Interrupter,
+    ) -> Result<StagedSet, Fault> {
+        let (files, tenant) = (&task.settings.side_files, provider.tenant());
         let key: Vec<_> = files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
-        // Held throughout, since the other slots are usually waiting for the same set.
-        let mut staged = self.staged.lock().expect("no holder panics");
+        let sets = self.tenants.lock().expect("no holder panics").entry(tenant).or_default().clone();
+        // Held throughout, since the tenant's other slots are usually waiting for the same set.
+        let mut staged = sets.lock().expect("no holder panics");
         if !staged.contains_key(&key) {
-            let (folder, mut bytes) = (tempfile::tempdir_in(&self.root)?, 0);
+            fs::create_dir_all(self.folder_of(tenant))?;
+            let (folder, mut bytes) = (tempfile::tempdir_in(self.folder_of(tenant))?, 0);
             for file in files {
                 let path = folder.path().join(&file.name);
+                let mut copy =
+                    if file.is_archive { tempfile::tempfile_in(&self.root)? } else { File::create_new(&path)? };
+                provider.copy(&file.blob, &mut copy)?;
                 bytes += if file.is_archive {
-                    unpack(config, task, file, &path, interrupter)?
+                    unpack(config, task, (file, &copy), &path, interrupter)?
                 } else {
-                    copy_blob(&*config.store, &file.blob, &mut File::create_new(path)?)?;
                     file.blob.file.len
                 };
             }
@@ -59,16 +76,28 @@ impl SideFiles {
         }
         Ok(staged[&key].clone())
     }
+
+    /// Forgets a tenant's sets and returns their folders, unless one is being laid out just now.
+    pub fn retire(&self, tenant: UserId) -> Vec<PathBuf> {
+        let sets = self.tenants.lock().expect("no holder panics").get(&tenant).cloned().unwrap_or_default();
+        let retired = sets
+            .try_lock()
+            .map(|mut sets| sets.extract_if(|key, _| !key.is_empty()).map(|(_, set)| set.folder).collect());
+        retired.unwrap_or_default()
+    }
 }
 
-fn unpack(config: &Config, task: &Task, file: &SideFile, into: &Path, interrupter: &Interrupter) -> Result<u64, Fault> {
+fn unpack(
+    config: &Config,
+    task: &Task,
+    (file, archive): (&SideFile, &File),
+    into: &Path,
+    interrupter: &Interrupter,
+) -> Result<u64, Fault> {
     fs::create_dir(into)?;
-    let archive = config.store.open(&file.blob.file).map_err(crate::storage_fault)?;
     let mut executor = Process::spawn(&config.program, &Access::Write(into.to_owned()))?;
     executor.begin(UNPACK_MEMORY, task.limits.timeout, interrupter)?;
     let name = file.blob.file.location.to_string();
-    executor.send(&Order::Unpack { name, into: into.to_owned(), limit: task.limits.scratch }, &[&archive])?;
-    let unpacked = executor.receive()?;
-    config.store.verify(&file.blob.file, &archive).map_err(crate::storage_fault)?;
-    unpacked
+    executor.send(&Order::Unpack { name, into: into.to_owned(), limit: task.limits.scratch }, &[archive])?;
+    executor.receive()?
 }

@@ -81,3 +81,10 @@ pub async fn revoke(tx: &mut Tx, caller: &Caller, id: TokenId) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+/// A user as a caller, for what a job of that user's does later. It has no token.
+pub async fn acting_as(conn: &mut Conn, user: UserId) -> Result<Caller> {
+    let (name, admin) = conn.one(sql!("SELECT name, admin FROM users WHERE id = $1", user)).await?;
+    let groups = conn.all(sql!("SELECT grp FROM members WHERE member = $1", user)).await?;
+    Ok(Caller { user, name, admin, groups, secret: Secret::random(), retry: None })
+}

@@ -10,11 +10,14 @@ use wasmill_accounts::tokens;
 use wasmill_blocks::Peer;
 use wasmill_catalog::blocks;
 use wasmill_db::{columns, sql};
+use wasmill_driver::Capacity;
 use wasmill_job::control::{Hello, Reply, Request};
+use wasmill_job::{ENGINE_VERSION, work};
 use wasmill_model::{NodeId, Reason, Role, Secret, Space, Timestamp};
 use wasmill_net::{Connection, Error, Frame, Name};
 use wasmill_replicas::{Enrolment, Event};
 
+use crate::jobs::link::employ;
 use crate::nodes::Session;
 use crate::{Coordinator, Result, upkeep};
 
@@ -91,11 +94,24 @@ impl Coordinator {
         talk: &mut Talk,
     ) -> Result<std::convert::Infallible, Error> {
         loop {
-            let next = async { wasmill_net::receive(connection.accept_bi().await?, MAX_REQUEST_BYTES, 0).await };
+            let most = if talk.session.is_some() { work::MAX_PAYLOAD_BYTES } else { 0 };
+            let next = async { wasmill_net::receive(connection.accept_bi().await?, MAX_REQUEST_BYTES, most).await };
             let (request, back) = tokio::time::timeout(SILENCE, next).await.map_err(|_| Error::Timeout)??;
             let reply = match request.message {
                 _ if request.epoch > self.db.epoch() => {
                     Err(Reason::Unavailable.because("it has followed a later leader"))
+                }
+                Request::Work => {
+                    let node = talk.session.as_ref().ok_or(Error::Malformed)?.peer.node;
+                    let (grid, request) =
+                        (self.clone(), postcard::from_bytes(&request.payload).map_err(|_| Error::Malformed)?);
+                    // Apart from the connection, so that storing a block is never cut off half way.
+                    tokio::spawn(async move {
+                        let payload =
+                            postcard::to_stdvec(&grid.answer(node, request).await).expect("it is plain data").into();
+                        back.send(Frame { epoch: grid.db.epoch(), message: (), payload }).await;
+                    });
+                    continue;
                 }
                 Request::Join { secret, public_key } => self.join(secret, public_key).await,
                 Request::Hello(hello) => self.greet(connection, hello, talk).await,
@@ -135,6 +151,10 @@ impl Coordinator {
         if talk.hello.is_some() || !wasmill_net::is_from(connection, Name::Node(node)) {
             return Err(Reason::Unauthenticated.because(format_args!("that is not the certificate of node {node}")));
         }
+        if hello.capacity.is_some() && hello.engine != ENGINE_VERSION {
+            return Err(Reason::Unavailable
+                .because(format_args!("its engine is version {ENGINE_VERSION}, and the node's {}", hello.engine)));
+        }
         let mut seen = connection.remote_address();
         seen.set_ip(seen.ip().to_canonical());
         let address = hello.address.clone().filter(|address| !address.is_empty()).unwrap_or_else(|| seen.to_string());
@@ -168,6 +188,9 @@ impl Coordinator {
             let session = talk.session.insert(Arc::new(session));
             self.nodes.admit(session.clone(), report);
             talk.tending.spawn(upkeep::tend(self.clone(), session.clone()));
+            if let Some((cores, memory)) = hello.capacity {
+                talk.tending.spawn(employ(self.clone(), session.clone(), Capacity { cores, memory }));
+            }
             tracing::info!("node {node} is up at {}, in rack {:?}", peer.address, hello.rack);
         }
         let now = Timestamp::now().as_second();

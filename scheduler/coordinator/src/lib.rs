@@ -1,8 +1,9 @@
-//! The coordinator: wires the catalog, the accounts and the choice of replicas to the database and the nodes.
+//! The coordinator: wires the catalog, the accounts, the choice of replicas and the scheduler to the database and the nodes.
 //!
 //! Every operation is a method of [`Coordinator`] that takes a `Caller`. None knows HTTP.
 
 mod control;
+mod jobs;
 mod nodes;
 mod ops;
 mod pins;
@@ -15,7 +16,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use ops::{Put, Resume};
+pub use ops::{JobFilter, Put, Resume};
 pub use read::Chunks;
 pub use start::{Config, StartError};
 use tokio::sync::Semaphore;
@@ -38,6 +39,8 @@ pub struct Periods {
     pub keep_trash: Duration,
     /// Before an upload that broke off can no longer go on.
     pub keep_uploads: Duration,
+    /// Before a job that has ended is forgotten, with its tasks, logs and events.
+    pub keep_jobs: Duration,
     /// Before a certificate expires. Each is renewed after a third of that.
     pub certificate_lifetime: Duration,
 }
@@ -51,6 +54,7 @@ pub struct Coordinator {
     address: String,
     periods: Periods,
     nodes: nodes::Nodes,
+    jobs: jobs::Jobs,
     pins: pins::Pins,
     /// One for each block that is on its way to the nodes.
     buffers: Arc<Semaphore>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{Notify, watch};
-use wasmill_blocks::{Action, Grant, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed, Server};
+use wasmill_blocks::{Action, Grant, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed, Server, Ticket};
 use wasmill_model::{Epoch, NodeId, Secret, Timestamp};
 use wasmill_net::{Connection, Endpoint, Frame};
 use wasmill_replicas::{self as replicas, Cluster, Event};
@@ -98,8 +98,8 @@ impl Nodes {
         self.peers.add_local(server);
     }
 
-    pub fn is_local(&self, node: NodeId) -> bool {
-        self.local.get() == Some(&node)
+    pub fn local(&self) -> Option<NodeId> {
+        self.local.get().copied()
     }
 
     /// What seals a node's grants and receipts. No other node or leader has the same.
@@ -107,14 +107,20 @@ impl Nodes {
         self.secret.derive(format!("node {node} in epoch {}", self.epoch).as_bytes())
     }
 
-    pub fn grant(&self, node: NodeId, action: Action) -> Sealed<Grant> {
-        Sealed::new(&self.key(node), &Grant { expires: (Timestamp::now() + Grant::LIFETIME).as_second(), action })
+    fn grant(&self, node: NodeId, action: Action, longer: Duration) -> Sealed<Grant> {
+        let expires = Timestamp::now().checked_add(Grant::LIFETIME.saturating_add(longer)).unwrap_or(Timestamp::MAX);
+        Sealed::new(&self.key(node), &Grant { expires: expires.as_second(), action })
+    }
+
+    /// A grant for another node to use, if the node that would honour it is in touch. It lasts so much `longer`.
+    pub fn ticket(&self, node: NodeId, action: Action, longer: Duration) -> Option<Ticket> {
+        Some(Ticket { peer: self.session(node)?.peer.clone(), grant: self.grant(node, action, longer) })
     }
 
     /// Has a node do something.
     pub async fn order(&self, node: NodeId, action: Action, payload: Bytes) -> Result<(Reply, Bytes), Refusal> {
         let session = self.session(node).ok_or_else(|| Refusal::Unreachable("it is out of touch".into()))?;
-        let request = Frame { epoch: self.epoch, message: self.grant(node, action), payload };
+        let request = Frame { epoch: self.epoch, message: self.grant(node, action, Duration::ZERO), payload };
         let outcome = self.peers.call(&session.peer, request).await;
         if let Err(refusal @ (Refusal::Unreachable(_) | Refusal::Disk(_) | Refusal::Full)) = &outcome {
             if !self.cluster().is_shunned(Timestamp::now(), node) {

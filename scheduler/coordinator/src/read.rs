@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, FuturesUnordered};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::time::Instant;
-use wasmill_blocks::{Action, FRAME_BYTES, Refusal, ReplicaId, Reply, blocking, inflate};
+use wasmill_blocks::{Action, FRAME_BYTES, Refusal, ReplicaId, Reply, blocking, inflate, race};
 use wasmill_catalog::Extent;
 use wasmill_catalog::blocks::{self, Located};
-use wasmill_model::{BlockId, Entry, Reason, Timestamp};
+use wasmill_model::{BlockId, Entry, NodeId, Reason, Timestamp};
 use wasmill_replicas::{Event, Replica, State};
 
 use crate::nodes::RETURN_TIME;
@@ -23,8 +22,6 @@ const FETCH_BYTES: u32 = 8 * FRAME_BYTES as u32;
 const FETCH_RANGES: usize = 1024;
 /// Fetches that one reader has under way.
 const AHEAD: usize = 4;
-/// If a node has not answered after this, the next is asked beside it.
-const STALL: Duration = Duration::from_millis(500);
 
 /// Content, in order. It ends at its first error.
 pub type Chunks = BoxStream<'static, Result<Bytes>>;
@@ -91,33 +88,29 @@ impl Coordinator {
         }
     }
 
-    /// Asks one replica after another, the likeliest first, and takes the first answer.
-    async fn race(self: &Arc<Self>, block: &Located, ranges: &[Range<u32>]) -> Result<Bytes, Vec<(Replica, Refusal)>> {
-        let (mut waiting, now) = (block.replicas.clone(), Timestamp::now());
-        let turn = block.id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-        let len = waiting.len().max(1);
-        waiting.rotate_left(turn as usize % len);
-        waiting.sort_by_cached_key(|it| {
-            (it.state, self.nodes.cluster().is_shunned(now, it.node), !self.nodes.is_local(it.node))
+    /// A block's replicas, the likeliest to answer `reader` soon first.
+    pub(crate) fn ranked(&self, block: &Located, reader: Option<NodeId>) -> Vec<Replica> {
+        let (mut replicas, now, cluster) = (block.replicas.clone(), Timestamp::now(), self.nodes.cluster());
+        let turn = (block.id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % replicas.len().max(1);
+        replicas.rotate_left(turn);
+        let rack = reader.and_then(|reader| cluster.rack(reader));
+        replicas.sort_by_key(|it| {
+            (it.state, cluster.is_shunned(now, it.node), Some(it.node) != reader, cluster.rack(it.node) != rack)
         });
-        let (mut waiting, mut asked, mut failures) = (waiting.into_iter(), FuturesUnordered::new(), Vec::new());
-        loop {
-            let latest = waiting.next();
-            asked.extend(latest.map(|replica| async move { (replica, self.ask(block, replica, ranges).await) }));
-            match tokio::time::timeout(STALL, asked.next()).await {
-                Ok(Some((_, Ok(content)))) => return Ok(content),
-                Ok(Some((replica, Err(refusal)))) => {
-                    match (replica.state, &refusal) {
-                        (State::Stored, Refusal::Damaged) => self.suspect(block.id, replica, State::Damaged),
-                        (State::Stored, Refusal::Missing) => self.suspect(block.id, replica, State::Missing),
-                        _ => {}
-                    }
-                    failures.push((replica, refusal));
-                }
-                Ok(None) => return Err(failures),
-                Err(_) => latest.into_iter().for_each(|slow| self.nodes.tell(Event::Stumbled(slow.node))),
-            }
+        replicas
+    }
+
+    async fn race(self: &Arc<Self>, block: &Located, ranges: &[Range<u32>]) -> Result<Bytes, Vec<(Replica, Refusal)>> {
+        let (replicas, mut asks) = (self.ranked(block, self.nodes.local()), Vec::new());
+        for &replica in &replicas {
+            asks.push(self.ask(block, replica, ranges).inspect_err(move |refusal| match (replica.state, refusal) {
+                (State::Stored, Refusal::Damaged) => self.suspect(block.id, replica, State::Damaged),
+                (State::Stored, Refusal::Missing) => self.suspect(block.id, replica, State::Missing),
+                _ => {}
+            }));
         }
+        let raced = race(asks, |slow| self.nodes.tell(Event::Stumbled(replicas[slow].node))).await;
+        raced.map_err(|failures| failures.into_iter().map(|(at, refusal)| (replicas[at], refusal)).collect())
     }
 
     async fn ask(&self, block: &Located, replica: Replica, ranges: &[Range<u32>]) -> Result<Bytes, Refusal> {
@@ -134,7 +127,7 @@ impl Coordinator {
 }
 
 /// Neighbours in one block are fetched together, and long extents in parts that end where frames do.
-fn fetches(extents: Vec<Extent>) -> impl Iterator<Item = Fetch> {
+pub fn fetches(extents: Vec<Extent>) -> impl Iterator<Item = Fetch> {
     let parts = extents.into_iter().flat_map(|Extent { block, skip, len }| {
         let cuts = skip / FETCH_BYTES..(skip + len).div_ceil(FETCH_BYTES);
         cuts.map(move |cut| (block, skip.max(cut * FETCH_BYTES)..(skip + len).min((cut + 1) * FETCH_BYTES)))

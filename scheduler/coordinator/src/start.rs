@@ -87,6 +87,7 @@ impl Coordinator {
             address,
             periods,
             nodes,
+            jobs: crate::jobs::Jobs::new(),
             pins: Default::default(),
             buffers: Arc::new(Semaphore::new(BUFFERS)),
             stragglers: Semaphore::new(BUFFERS / 2),
@@ -94,6 +95,7 @@ impl Coordinator {
             removing: Default::default(),
         });
         grid.load_nodes().await?;
+        grid.resume_jobs().await?;
         grid.renew_certificate()?;
         tokio::spawn(grid.clone().serve_nodes());
         upkeep::start(&grid);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -37,6 +38,14 @@ pub struct Written {
     pins: Vec<Pin>,
 }
 
+/// Where a block's bytes are.
+pub enum Cargo {
+    /// In this process, in one of its buffers.
+    Here(Bytes, Option<OwnedSemaphorePermit>),
+    /// On offer at the node that made it, which gets the first replica.
+    At(NodeId, ReplicaId),
+}
+
 /// The outcome of sending a replica, or of checking one that was there before.
 type Sent = (Replica, Result<(), Refusal>, Pin);
 
@@ -44,7 +53,8 @@ struct Spread {
     grid: Arc<Coordinator>,
     to: Destination,
     id: BlockId,
-    block: Block,
+    facts: Facts,
+    cargo: Cargo,
     /// Nodes that have it, or may be about to.
     holders: Vec<NodeId>,
     /// Those of them that have yet to answer.
@@ -60,6 +70,11 @@ impl Written {
             blocks::confirm(tx, self.extent.block, &self.receipts).await?;
         }
         Ok(())
+    }
+
+    fn add(&mut self, (generation, pin): (Generation, Pin)) {
+        self.receipts.push(generation);
+        self.pins.push(pin);
     }
 
     /// After that transaction has been committed.
@@ -100,12 +115,18 @@ impl Coordinator {
         buffer: OwnedSemaphorePermit,
     ) -> Result<Written> {
         let facts = Facts { hash: block.hash, owner: to.owner, len: block.len, size: block.bytes.len() as u32 };
+        self.spread(to, facts, Cargo::Here(block.bytes, Some(buffer))).await
+    }
+
+    /// The same for a block anywhere. One that is on offer is so only until this returns, so it waits for all replicas.
+    pub(crate) async fn spread(self: &Arc<Self>, to: Destination, facts: Facts, cargo: Cargo) -> Result<Written> {
         let mut tx = self.db.write().await?;
         let known = blocks::admit(&mut tx, facts, to.replicas).await?;
         let extent = Extent { block: known.id, skip: 0, len: facts.len };
         let mut written = Written { extent, receipts: Vec::new(), pins: vec![self.pins.pin([known.id.0])] };
         let (holders, awaited, failures, sending) = Default::default();
-        let mut spread = Spread { grid: self.clone(), to, id: known.id, block, holders, awaited, failures, sending };
+        let mut spread =
+            Spread { grid: self.clone(), to, id: known.id, facts, cargo, holders, awaited, failures, sending };
         for replica in known.replicas.into_iter().filter(|replica| replica.state == State::Stored) {
             if self.nodes.session(replica.node).is_some() && !spread.holders.contains(&replica.node) {
                 spread.holders.push(replica.node);
@@ -120,7 +141,12 @@ impl Coordinator {
                 (cluster.quorum(to.replicas), cluster.goal(to.replicas), cluster.lacks_nodes())
             };
             if written.receipts.len() >= quorum {
-                tokio::spawn(spread.finish(buffer));
+                if let Cargo::At(..) = spread.cargo {
+                    let mut late = Vec::new();
+                    _ = tokio::time::timeout(STALL, spread.collect(&mut late)).await;
+                    late.into_iter().for_each(|stored| written.add(stored));
+                }
+                tokio::spawn(spread.finish());
                 return Ok(written);
             }
             spread.widen(turn.take(), quorum, goal.max(quorum) + hedges).await?;
@@ -131,10 +157,7 @@ impl Coordinator {
                 return Err(shortfall(quorum, spread.holders.len(), lacks_nodes, &spread.failures));
             }
             match tokio::time::timeout(STALL, spread.next()).await {
-                Ok(Some((generation, pin))) => {
-                    written.receipts.push(generation);
-                    written.pins.push(pin);
-                }
+                Ok(Some(stored)) => written.add(stored),
                 Ok(None) => {}
                 Err(_) => hedges = (hedges + 1).min(2),
             }
@@ -145,15 +168,19 @@ impl Coordinator {
 impl Spread {
     /// Starts replicas until there are `count`, as far as nodes can be found. Each is in the catalog before it is sent.
     async fn widen(&mut self, mut turn: Option<Tx>, quorum: usize, count: usize) -> Result<()> {
-        let (failed, size): (Vec<_>, _) =
-            (self.failures.iter().map(|failure| failure.0).collect(), self.block.bytes.len());
+        let (failed, size): (Vec<_>, _) = (self.failures.iter().map(|failure| failure.0).collect(), self.facts.size);
         let mut started = Vec::new();
         while self.holders.len() < count {
             let chosen = {
-                let cluster = self.grid.nodes.cluster();
-                let node = cluster.place(Timestamp::now(), self.to.affinity, size as u32, &self.holders, &failed);
-                let is_willing = |node| !cluster.is_draining(node) && !cluster.is_shunned(Timestamp::now(), node);
-                node.filter(|&node| self.holders.len() < quorum || is_willing(node))
+                let (cluster, now) = (self.grid.nodes.cluster(), Timestamp::now());
+                let maker = if let Cargo::At(node, _) = self.cargo { Some(node) } else { None };
+                let is_next = |node: &NodeId| {
+                    self.holders.is_empty() && failed.is_empty() && cluster.is_willing(now, *node, size)
+                };
+                let node = maker
+                    .filter(is_next)
+                    .or_else(|| cluster.place(now, self.to.affinity, size, &self.holders, &failed));
+                node.filter(|&node| self.holders.len() < quorum || cluster.is_willing(now, node, size))
             };
             let Some(node) = chosen else { break };
             let tx = match &mut turn {
@@ -173,14 +200,21 @@ impl Spread {
 
     /// One that was stored before is read through instead, since a hash alone proves nothing.
     fn send(&mut self, replica: Replica, pin: Pin) {
-        let (grid, bytes) = (self.grid.clone(), self.block.bytes.clone());
-        let (id, node) = (ReplicaId { hash: self.block.hash, generation: replica.generation }, replica.node);
+        let (grid, size, node) = (self.grid.clone(), self.facts.size, replica.node);
+        let id = ReplicaId { hash: self.facts.hash, generation: replica.generation };
+        let (action, payload) = match &self.cargo {
+            Cargo::Here(bytes, _) => (Action::Write(id), bytes.clone()),
+            &Cargo::At(maker, offered) => (
+                Action::Copy(id, Vec::from_iter(grid.nodes.ticket(maker, Action::Raw(offered), Duration::ZERO))),
+                Bytes::new(),
+            ),
+        };
         self.awaited.push(node);
         self.sending.spawn(async move {
             if replica.state != State::Stored {
-                return (replica, grid.nodes.store(node, id, Action::Write(id), bytes).await, pin);
+                return (replica, grid.nodes.store(node, id, action, payload).await, pin);
             }
-            let check = Action::Check { replicas: vec![(id, bytes.len() as u32)], deep: true };
+            let check = Action::Check { replicas: vec![(id, size)], deep: true };
             let outcome = grid.nodes.order(node, check, Default::default()).await.and_then(|(reply, _)| match reply {
                 Reply::Checked(found) if found == [Condition::Intact] => Ok(()),
                 _ => Err(Refusal::Damaged),
@@ -212,10 +246,12 @@ impl Spread {
     }
 
     /// Confirms the replicas that were slower than the quorum. Repair makes up for those that never come.
-    async fn finish(mut self, buffer: OwnedSemaphorePermit) -> Result<()> {
+    async fn finish(mut self) -> Result<()> {
         let (grid, id, mut late) = (self.grid.clone(), self.id, Vec::new());
         let is_stalled = tokio::time::timeout(STALL, self.collect(&mut late)).await.is_err();
-        drop(buffer);
+        if let Cargo::Here(_, buffer) = &mut self.cargo {
+            *buffer = None;
+        }
         if is_stalled {
             self.awaited.iter().for_each(|&node| grid.nodes.tell(Event::Stumbled(node)));
             // It is likely to have most of the work behind it.

@@ -1,8 +1,10 @@
 //! Decides which task runs where, and when again. Does no IO, reads no clock and sees no task's content.
 
+mod fill;
 mod on;
 mod progress;
 mod slots;
+mod speculate;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +15,8 @@ use wasmill_job::{AttemptId, JobId, NodeId};
 use wasmill_model::Size;
 
 use crate::progress::Progress;
-use crate::slots::Slots;
+use crate::slots::{Claim, Slots};
+use crate::speculate::Pace;
 
 /// A machine's fault rarely strikes one task twice, and a timeout that does will strike again.
 pub const MAX_ATTEMPTS: u32 = 4;
@@ -51,45 +54,67 @@ pub struct Capacity {
     pub memory: Size,
 }
 
+/// A node, and a number for its rack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(pub NodeId, pub u64);
+
+/// Where a task's result was made, and a digest of any segment that it left there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub NodeId, pub u64);
+
 /// Tasks that can all run at once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stage {
     /// Each task's size. The largest start first, so that none is left to finish alone.
     pub weights: Vec<u64>,
+    /// Where each task's input is, as far as that is known.
+    pub places: Vec<Vec<Place>>,
+    /// The tasks whose results were accepted before the coordinator restarted.
+    pub finished: Vec<(u32, Source)>,
     /// What each task needs.
     pub memory: Size,
     /// Whether that is only a generous default, which must not keep them from a smaller node.
     pub may_use_less: bool,
-    /// Whether they read segments that the stage before left on its nodes.
-    pub reads_segments: bool,
+    /// Whether they leave segments on their nodes, which the next stage reads.
+    pub leaves_segments: bool,
+    /// Whether someone is waiting to be told that the job is accepted. Each node takes one such beyond its cores.
+    pub is_urgent: bool,
+    /// Whether a straggler gets a second attempt beside its first.
+    pub speculates: bool,
 }
 
 /// Something that happened. Any may come late, twice or never.
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A node will take work.
-    NodeJoined(NodeId, Capacity),
+    NodeJoined(Place, Capacity),
     /// A node is gone, with its attempts and segments.
     NodeLost(NodeId),
     /// A job, perhaps a new one, has more to do.
     StageAdded(JobId, Stage),
+    /// An attempt has done so much of its task's weight.
+    Advanced(AttemptId, u64),
     /// An attempt has given up its slot.
     AttemptEnded(AttemptId, End),
     /// A job is committed or abandoned.
     JobEnded(JobId),
+    /// Time has passed.
+    Tick,
 }
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
-    /// With a result.
-    Done,
+    /// With a result, and the digest of any segment.
+    Done(u64),
     /// As it would anywhere.
     TenantFault,
     /// As it might not another time.
     GridFault,
     /// For want of the segment of this task of the stage before.
     SegmentLost(u32),
+    /// For want of that segment, and of any other from the same node.
+    SourceLost(u32),
 }
 
 /// Something to be done.
@@ -100,55 +125,66 @@ pub enum Action {
     /// Have the node stop. The slot is held until it says that it has.
     Cancel(AttemptId, NodeId),
     /// The attempt that just ended gives the task its result, after running so long. Once for each task.
-    Accept(TaskId, Duration),
+    Accept(TaskId, NodeId, Duration),
+    /// A segment that was lost has been made again, just as it was, on this node.
+    Moved(TaskId, NodeId),
     /// The attempt that just ended gave no result, and its work will be done again.
     Retry(JobId),
-    /// The job's newest stage has all its results.
+    /// The job's newest stage has all its results. Once for each stage, and the job is idle until it adds another.
     StageDone(JobId),
     /// The job is over, because of the attempt that just ended.
     JobFailed(JobId),
-    /// The job is over, because no node has more than this much memory.
+    /// The job is over, because no node has more than this much memory, and none has had room for it before.
     JobTooLarge(JobId, Size),
+    /// The job is over, because a lost segment came out differently on this node. Nothing that read the first counts.
+    Diverged(TaskId, NodeId),
+    /// The node has failed several tasks in a row that others then finished, and gets none for a while.
+    SetAside(NodeId),
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Attempt {
     task: TaskId,
-    node: NodeId,
-    memory: Size,
-    since: Timestamp,
+    claim: Claim,
+    pace: Pace,
+    /// Whether it has been cancelled, so that how it ends says nothing.
+    is_moot: bool,
 }
 
 impl Scheduler {
     /// Takes in an event, and adds what follows from it to `actions`.
     pub fn handle(&mut self, now: Timestamp, event: Event, actions: &mut Vec<Action>) {
+        let is_tick = matches!(event, Event::Tick);
         match event {
-            Event::NodeJoined(node, capacity) => self.slots.add(node, capacity),
+            Event::NodeJoined(place, capacity) => self.slots.add(place, capacity),
             Event::NodeLost(node) => on::node_lost(self, node),
             Event::StageAdded(job, stage) => on::stage_added(self, job, stage, actions),
+            Event::Advanced(attempt, weight) => {
+                return self.attempts.get_mut(&attempt).into_iter().for_each(|it| it.pace.advance(now, weight));
+            }
             Event::AttemptEnded(attempt, end) => on::attempt_ended(self, now, attempt, end, actions),
             Event::JobEnded(job) => on::job_ended(self, job, actions),
+            Event::Tick => self.slots.pardon(now),
         }
         self.fill_slots(now, actions);
-    }
-
-    /// The task that an attempt is running.
-    pub fn task_of(&self, attempt: AttemptId) -> Option<TaskId> {
-        self.attempts.get(&attempt).map(|attempt| attempt.task)
-    }
-
-    /// Older jobs go first.
-    fn fill_slots(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
-        for (&job, progress) in &mut self.jobs {
-            while let Some((stage, index, memory)) = progress.next_to_run()
-                && let Some(node) = self.slots.take(memory)
-            {
-                let (attempt, task) = (AttemptId(self.attempts_started), TaskId { job, stage, index });
-                self.attempts_started += 1;
-                progress.start(task);
-                self.attempts.insert(attempt, Attempt { task, node, memory, since: now });
-                actions.push(Action::Start(attempt, task, node));
-            }
+        if is_tick {
+            self.speculate(now, actions);
         }
+    }
+
+    /// The task that an attempt is running, and where, unless it has been cancelled.
+    pub fn task_of(&self, attempt: AttemptId) -> Option<(TaskId, NodeId)> {
+        self.attempts.get(&attempt).filter(|attempt| !attempt.is_moot).map(|attempt| (attempt.task, attempt.claim.node))
+    }
+
+    /// A job's attempts: their tasks, where they run, and for how long they have.
+    pub fn running(&self, now: Timestamp, job: JobId) -> impl Iterator<Item = (TaskId, NodeId, Duration)> {
+        let attempts = self.attempts.values().filter(move |attempt| !attempt.is_moot && attempt.task.job == job);
+        attempts.map(move |attempt| (attempt.task, attempt.claim.node, attempt.pace.elapsed(now)))
+    }
+
+    /// Where the segments are that a task reads, in the order of their maps. For one that has just been started.
+    pub fn sources(&self, task: TaskId) -> Option<Vec<Source>> {
+        self.jobs.get(&task.job)?.writers_for(task.stage)?.sources()
     }
 }

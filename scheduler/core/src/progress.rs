@@ -2,44 +2,84 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use wasmill_job::{AttemptId, NodeId};
 use wasmill_model::Size;
 
-use crate::{Stage, TaskId};
+use crate::slots::Need;
+use crate::{Place, Source, Stage, TaskId};
 
 #[derive(Debug, Default)]
 pub struct Progress {
     stages: Vec<StageProgress>,
+    /// Whether the newest stage has been reported as done.
+    is_reported: bool,
+    /// The most memory for each task that some node is known to have had.
+    pub fitted: Size,
 }
 
 #[derive(Debug)]
-struct StageProgress {
+pub struct StageProgress {
     tasks: Vec<Task>,
-    waiting: BTreeSet<Rank>,
+    /// Each waiting task, once for everywhere and once for each node and rack that has its input.
+    waiting: BTreeSet<(Near, Rank)>,
     /// Tasks that are waiting or running.
     unfinished: usize,
-    memory: Size,
-    reads_segments: bool,
+    /// The weight and the time of the attempts that have succeeded.
+    done: (u64, Duration),
+    pub need: Need,
+    leaves_segments: bool,
+    pub is_urgent: bool,
+    speculates: bool,
+}
+
+/// How far a task may be from its input.
+#[derive(Clone, Copy)]
+pub enum Distance {
+    Node,
+    Rack,
+    Any,
+}
+
+/// What is to be done about a result.
+pub struct Finish {
+    pub was_accepted: bool,
+    pub differs: bool,
+    pub has_twin: bool,
+    pub failed_on: Vec<NodeId>,
 }
 
 #[derive(Debug)]
 struct Task {
     state: State,
     weight: u64,
+    places: Vec<Place>,
     failures: u32,
-    accepted: bool,
+    failed_on: Vec<NodeId>,
+    /// The digest of its first result.
+    accepted: Option<u64>,
+    had_twin: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Waiting,
-    Running,
+    Running {
+        attempts: u8,
+    },
     /// Attempts before `first_reader` began earlier, and can say nothing of this result.
     Done {
         on: NodeId,
         first_reader: AttemptId,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Near {
+    Anywhere,
+    Node(NodeId),
+    Rack(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,93 +89,195 @@ struct Rank {
 }
 
 impl Progress {
-    pub fn add(&mut self, Stage { weights, memory, reads_segments, .. }: Stage) {
-        self.stages.push(StageProgress {
-            waiting: (0..).zip(&weights).map(|(index, &weight)| Rank { weight: Reverse(weight), index }).collect(),
-            unfinished: weights.len(),
-            tasks: weights
-                .iter()
-                .map(|&weight| Task { state: State::Waiting, weight, failures: 0, accepted: false })
-                .collect(),
-            memory,
-            reads_segments,
-        });
-    }
-
-    pub fn newest_stage_is_done(&self) -> bool {
-        self.stages.last().is_some_and(|stage| stage.unfinished == 0)
-    }
-
-    /// The stage, index and memory of the task to start next.
-    ///
-    /// No task starts while a segment that it reads is missing, so reduces can never starve a map.
-    pub fn next_to_run(&self) -> Option<(u32, u32, Size)> {
-        let newest = self.stages.len().checked_sub(1).filter(|_| !self.newest_stage_is_done())?;
-        let writers = newest.checked_sub(1).filter(|_| self.stages[newest].reads_segments);
-        let at = writers.filter(|&writers| self.stages[writers].unfinished > 0).unwrap_or(newest);
-        let stage = &self.stages[at];
-        stage.waiting.first().map(|rank| (at as u32, rank.index, stage.memory))
-    }
-
-    pub fn start(&mut self, task: TaskId) {
-        self.stages[task.stage as usize].set(task.index, State::Running);
-    }
-
-    /// Returns whether this is the task's first result.
-    pub fn finish(&mut self, task: TaskId, on: NodeId, first_reader: AttemptId) -> bool {
-        let task = self.stages[task.stage as usize].set(task.index, State::Done { on, first_reader });
-        !std::mem::replace(&mut task.accepted, true)
-    }
-
-    pub fn requeue(&mut self, task: TaskId) {
-        self.stages[task.stage as usize].set(task.index, State::Waiting);
-    }
-
-    /// Requeues the task, and returns how often it has failed.
-    pub fn fail(&mut self, task: TaskId) -> u32 {
-        let task = self.stages[task.stage as usize].set(task.index, State::Waiting);
-        task.failures += 1;
-        task.failures
-    }
-
-    /// Requeues `reader` and the writer of the segment, and returns how often the one at fault has failed.
-    pub fn lose_segment(&mut self, reader: TaskId, index: u32, attempt: AttemptId) -> u32 {
-        let stage = reader.stage.checked_sub(1).filter(|_| self.stages[reader.stage as usize].reads_segments);
-        let Some((stage, writer)) =
-            stage.and_then(|at| Some((at, self.stages[at as usize].tasks.get(index as usize)?)))
-        else {
-            return self.fail(reader);
+    pub fn add(&mut self, stage: Stage, is_present: impl Fn(NodeId) -> bool) {
+        let Stage { weights, places, finished, memory, may_use_less, leaves_segments, is_urgent, speculates } = stage;
+        let task = |(weight, places)| {
+            let (failures, failed_on, accepted, had_twin) = Default::default();
+            Task { state: State::Running { attempts: 0 }, weight, places, failures, failed_on, accepted, had_twin }
         };
-        let is_news = matches!(writer.state, State::Done { first_reader, .. } if attempt >= first_reader);
-        self.requeue(reader);
-        if is_news { self.fail(TaskId { stage, index, ..reader }) } else { 0 }
+        let tasks: Vec<_> =
+            weights.into_iter().zip(places.into_iter().chain(std::iter::repeat(Vec::new()))).map(task).collect();
+        let (unfinished, need, (waiting, done)) = (tasks.len(), Need { memory, may_use_less }, Default::default());
+        let mut stage =
+            StageProgress { tasks, waiting, unfinished, done, need, leaves_segments, is_urgent, speculates };
+        (0..unfinished as u32).for_each(|index| _ = stage.set(index, State::Waiting));
+        for (index, Source(on, digest)) in finished.into_iter().filter(|(index, _)| (*index as usize) < unfinished) {
+            let survives = !leaves_segments || is_present(on);
+            let state = if survives { State::Done { on, first_reader: AttemptId(0) } } else { State::Waiting };
+            stage.set(index, state).accepted = Some(digest);
+        }
+        self.stages.push(stage);
+        self.is_reported = false;
     }
 
-    /// Requeues the tasks whose segments were on `node`, if the newest stage reads them.
+    pub fn stage(&mut self, task: TaskId) -> &mut StageProgress {
+        &mut self.stages[task.stage as usize]
+    }
+
+    /// True once for each stage: when all its tasks first have results at the same time.
+    pub fn has_just_finished(&mut self) -> bool {
+        self.stages.last().is_some_and(|stage| stage.unfinished == 0) && !std::mem::replace(&mut self.is_reported, true)
+    }
+
+    /// The stage whose segments this one reads.
+    pub fn writers_for(&self, stage: u32) -> Option<&StageProgress> {
+        self.stages.get(stage.checked_sub(1)? as usize).filter(|writers| writers.leaves_segments)
+    }
+
+    /// The stage whose waiting tasks may start, if it has any.
+    ///
+    /// No task starts while a segment that it reads is missing, so reduces can never starve a map. And no lost
+    /// segment is made again until a task is waiting to read it. So nothing runs between stages, when nobody
+    /// would hear that it had failed.
+    pub fn runnable(&mut self) -> Option<(u32, &mut StageProgress)> {
+        let is_open = |&newest: &usize| !self.is_reported && self.stages[newest].has_waiting();
+        let newest = self.stages.len().checked_sub(1).filter(is_open)? as u32;
+        let at = newest - u32::from(self.writers_for(newest).is_some_and(|writers| writers.unfinished > 0));
+        Some((at, &mut self.stages[at as usize])).filter(|(_, stage)| stage.has_waiting())
+    }
+
+    /// The weight of a task that may get a second attempt, and how much weight its stage does in a second.
+    pub fn twin_for(&self, task: TaskId) -> Option<(u64, f64)> {
+        let stage = &self.stages[task.stage as usize];
+        let (state, can_read) =
+            (&stage.tasks[task.index as usize], self.writers_for(task.stage).is_none_or(|it| it.unfinished == 0));
+        let rate = stage.done.0 as f64 / stage.done.1.as_secs_f64().max(1e-6);
+        (stage.speculates && can_read && !state.had_twin && state.state == State::Running { attempts: 1 })
+            .then_some((state.weight, rate))
+    }
+
+    /// Ends a reader's attempt, requeues the writer of the segment or with `all` every writer on that one's node,
+    /// and returns how often the task at fault has failed.
+    pub fn lose_segment(&mut self, reader: TaskId, node: NodeId, attempt: AttemptId, index: u32, all: bool) -> u32 {
+        let Some(state) = self.writers_for(reader.stage).and_then(|it| Some(it.tasks.get(index as usize)?.state))
+        else {
+            return self.stage(reader).fail(reader.index, node);
+        };
+        self.stage(reader).abandon(reader.index);
+        let is_known = |state| matches!(state, State::Done { first_reader, .. } if attempt >= first_reader);
+        let (State::Done { on, .. }, true) = (state, is_known(state)) else { return 0 };
+        let writers = &mut self.stages[reader.stage as usize - 1];
+        if all {
+            writers.requeue(|state| is_known(state) && matches!(state, State::Done { on: other, .. } if other == on));
+        }
+        writers.set(index, State::Waiting).note_failure(on)
+    }
+
+    /// Requeues the tasks whose segments were on `node`.
     pub fn lose_node(&mut self, node: NodeId) {
-        let [.., writers, StageProgress { reads_segments: true, .. }] = &mut self.stages[..] else { return };
-        for index in 0..writers.tasks.len() {
-            if matches!(writers.tasks[index].state, State::Done { on, .. } if on == node) {
-                writers.set(index as u32, State::Waiting);
-            }
+        for writers in self.stages.iter_mut().filter(|stage| stage.leaves_segments) {
+            writers.requeue(|state| matches!(state, State::Done { on, .. } if on == node));
         }
     }
 }
 
 impl StageProgress {
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// The heaviest waiting task, and the nodes that have failed it.
+    pub fn first_waiting(&self) -> Option<(u32, &[NodeId])> {
+        self.waiting.first().map(|(_, rank)| (rank.index, &self.tasks[rank.index as usize].failed_on[..]))
+    }
+
+    /// The heaviest waiting task within `distance` of a node. One that failed there is left for another, if there is one.
+    pub fn next_for(
+        &self,
+        Place(node, rack): Place,
+        distance: Distance,
+        has_other_than: impl Fn(&[NodeId]) -> bool,
+    ) -> Option<u32> {
+        let near = match distance {
+            Distance::Node => Near::Node(node),
+            Distance::Rack => Near::Rack(rack),
+            Distance::Any => Near::Anywhere,
+        };
+        let first = Rank { weight: Reverse(u64::MAX), index: 0 };
+        let mut indexes = self.waiting.range((near, first)..).take_while(|it| it.0 == near).map(|it| it.1.index);
+        indexes.find(|&index| {
+            let failed_on = &self.tasks[index as usize].failed_on;
+            !failed_on.contains(&node) || !has_other_than(failed_on)
+        })
+    }
+
+    pub fn sources(&self) -> Option<Vec<Source>> {
+        let source = |task: &Task| match (task.state, task.accepted) {
+            (State::Done { on, .. }, Some(digest)) => Some(Source(on, digest)),
+            _ => None,
+        };
+        self.tasks.iter().map(source).collect()
+    }
+
+    /// Counts one more attempt at a task.
+    pub fn start(&mut self, index: u32) {
+        let is_twin = self.tasks[index as usize].state != State::Waiting;
+        self.set(index, State::Running { attempts: 1 + u8::from(is_twin) }).had_twin |= is_twin;
+    }
+
+    pub fn finish(
+        &mut self,
+        index: u32,
+        Source(on, digest): Source,
+        took: Duration,
+        first_reader: AttemptId,
+    ) -> Finish {
+        let Task { state, weight, .. } = self.tasks[index as usize];
+        self.done = (self.done.0.saturating_add(weight), self.done.1 + took);
+        let task = self.set(index, State::Done { on, first_reader });
+        Finish {
+            was_accepted: task.accepted.is_some(),
+            differs: *task.accepted.get_or_insert(digest) != digest,
+            has_twin: state == State::Running { attempts: 2 },
+            failed_on: std::mem::take(&mut task.failed_on),
+        }
+    }
+
+    /// Counts one attempt fewer, and requeues the task if that was the last.
+    pub fn abandon(&mut self, index: u32) {
+        let has_twin = self.tasks[index as usize].state == State::Running { attempts: 2 };
+        self.set(index, if has_twin { State::Running { attempts: 1 } } else { State::Waiting });
+    }
+
+    /// The same, and returns how often the task has failed.
+    pub fn fail(&mut self, index: u32, node: NodeId) -> u32 {
+        self.abandon(index);
+        self.tasks[index as usize].note_failure(node)
+    }
+
+    fn requeue(&mut self, is_lost: impl Fn(State) -> bool) {
+        for index in 0..self.tasks.len() {
+            if is_lost(self.tasks[index].state) {
+                self.set(index as u32, State::Waiting);
+            }
+        }
+    }
+
     fn set(&mut self, index: u32, state: State) -> &mut Task {
         let task = &mut self.tasks[index as usize];
-        let rank = Rank { weight: Reverse(task.weight), index };
+        let near =
+            task.places.iter().flat_map(|place| [Near::Node(place.0), Near::Rack(place.1)]).chain([Near::Anywhere]);
+        let keys = near.map(|near| (near, Rank { weight: Reverse(task.weight), index }));
         match std::mem::replace(&mut task.state, state) {
-            State::Waiting => _ = self.waiting.remove(&rank),
-            State::Running => {}
+            State::Waiting => keys.clone().for_each(|key| _ = self.waiting.remove(&key)),
+            State::Running { .. } => {}
             State::Done { .. } => self.unfinished += 1,
         }
         match state {
-            State::Waiting => _ = self.waiting.insert(rank),
-            State::Running => {}
+            State::Waiting => self.waiting.extend(keys),
+            State::Running { .. } => {}
             State::Done { .. } => self.unfinished -= 1,
         }
         task
+    }
+}
+
+impl Task {
+    fn note_failure(&mut self, node: NodeId) -> u32 {
+        if !self.failed_on.contains(&node) {
+            self.failed_on.push(node);
+        }
+        self.failures += 1;
+        self.failures
     }
 }

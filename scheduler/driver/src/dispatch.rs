@@ -2,219 +2,185 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use wasmill_core::{Action, Capacity, End, Event, Scheduler, Stage};
+use wasmill_core::{Action, Capacity, End, Event, Place, Scheduler, Source, Stage, TaskId};
 use wasmill_job::{AttemptId, Fault, JobId, NodeId, Report, Task};
 use wasmill_model::Size;
 
-/// Somewhere to run tasks. Neither call may block.
-pub trait Node: Send {
-    /// Runs a task, and tells the [`Reporter`] when it has ended.
-    fn start(&self, attempt: AttemptId, task: Arc<Task>);
+use crate::{Dispatch, Node};
 
-    /// Ends an attempt early. Its end must still be reported.
-    fn cancel(&self, attempt: AttemptId);
-}
-
-/// A handle on a scheduler, which any number of jobs and nodes share.
-#[derive(Clone)]
-pub struct Dispatcher {
-    /// Unbounded, but each running attempt and each job adds only a few messages a second.
-    inbox: Sender<Message>,
-    shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
-    nodes: AtomicU32,
-    jobs: AtomicU64,
-    stopped: AtomicBool,
-}
-
-/// How nodes answer.
-#[derive(Clone)]
-pub struct Reporter(Sender<Message>);
-
-/// One job's line to the scheduler. Dropping it ends whatever the job still has running.
-pub(crate) struct Session {
-    job: JobId,
-    inbox: Sender<Message>,
-}
+/// How often stragglers are looked for.
+const TICK: Duration = Duration::from_millis(250);
 
 /// What a job hears of its newest stage. Silence, a closed channel, means that it was stopped.
-pub(crate) enum Update {
+pub enum Update {
     Advanced { task: usize, weight: u64 },
-    Accepted { task: usize, report: Box<Report>, took: Duration },
-    Retrying(Fault),
+    Accepted { task: usize, report: Box<Report>, node: NodeId, took: Duration },
+    Moved(TaskId, NodeId),
+    Retrying(TaskId, NodeId, Fault),
     StageDone,
     Failed(Fault),
     TooLarge(Size),
+    Diverged(TaskId, NodeId),
 }
 
-enum Message {
-    NodeJoined(NodeId, Capacity, Box<dyn Node>),
-    NodeLost(NodeId),
-    Stage(JobId, Stage, Vec<Arc<Task>>, Sender<Update>),
+/// A job is known here by the number of its session, since one job may have several in turn.
+pub enum Message {
+    NodeJoined(Place, Capacity, u64, Box<dyn Node>),
+    NodeLost(NodeId, u64),
+    Stage(JobId, Box<NewStage>),
     Advanced(AttemptId, u64),
     Ended(AttemptId, Result<Box<Report>, Fault>),
+    Running(JobId, Sender<Vec<(TaskId, NodeId, Duration)>>),
     JobEnded(JobId),
     Stop,
+}
+
+pub struct NewStage {
+    pub job: JobId,
+    pub stage: Stage,
+    pub tasks: Vec<Arc<Task>>,
+    pub updates: Sender<Update>,
+    pub is_stopped: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
 struct State {
     scheduler: Scheduler,
-    nodes: BTreeMap<NodeId, Box<dyn Node>>,
+    /// Each with the number of its joining.
+    nodes: BTreeMap<NodeId, (u64, Box<dyn Node>)>,
     jobs: BTreeMap<JobId, Job>,
+    now: Duration,
 }
 
 struct Job {
+    id: JobId,
     stages: Vec<Vec<Arc<Task>>>,
+    /// Shared by its reduces, until a segment moves.
+    sources: Option<Arc<[Source]>>,
     updates: Sender<Update>,
 }
 
-impl Dispatcher {
-    /// Starts a scheduler with no nodes. It runs until [`Dispatcher::stop`].
-    pub fn start() -> Dispatcher {
-        let (inbox, messages) = mpsc::channel();
-        std::thread::spawn(move || State::default().serve(&messages));
-        Dispatcher { inbox, shared: Arc::default() }
-    }
-
-    /// For a node to answer with.
-    pub fn reporter(&self) -> Reporter {
-        Reporter(self.inbox.clone())
-    }
-
-    /// Starts giving work to a node.
-    pub fn add_node(&self, capacity: Capacity, node: impl Node + 'static) -> NodeId {
-        let id = NodeId(self.shared.nodes.fetch_add(1, Ordering::Relaxed));
-        _ = self.inbox.send(Message::NodeJoined(id, capacity, Box::new(node)));
-        id
-    }
-
-    /// Gives up on a node, and runs its work elsewhere.
-    pub fn remove_node(&self, node: NodeId) {
-        _ = self.inbox.send(Message::NodeLost(node));
-    }
-
-    /// Ends every job, present and future, with [`Error::Stopped`](crate::Error::Stopped).
-    pub fn stop(&self) {
-        self.shared.stopped.store(true, Ordering::Relaxed);
-        _ = self.inbox.send(Message::Stop);
-    }
-
-    pub(crate) fn is_stopped(&self) -> bool {
-        self.shared.stopped.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn session(&self) -> Session {
-        Session { job: JobId(self.shared.jobs.fetch_add(1, Ordering::Relaxed)), inbox: self.inbox.clone() }
-    }
+/// The attempt whose end is being handled.
+struct Ended {
+    attempt: Option<(TaskId, NodeId)>,
+    result: Result<Box<Report>, Fault>,
 }
 
-impl Reporter {
-    /// An attempt has done so much of its task's weight.
-    pub fn advanced(&self, attempt: AttemptId, weight: u64) {
-        _ = self.0.send(Message::Advanced(attempt, weight));
-    }
-
-    /// An attempt has ended.
-    pub fn ended(&self, attempt: AttemptId, result: Result<Report, Fault>) {
-        _ = self.0.send(Message::Ended(attempt, result.map(Box::new)));
-    }
-}
-
-impl Session {
-    pub fn add_stage(&self, stage: Stage, tasks: Vec<Arc<Task>>) -> Receiver<Update> {
-        let (updates, receiver) = mpsc::channel();
-        _ = self.inbox.send(Message::Stage(self.job, stage, tasks, updates));
-        receiver
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        _ = self.inbox.send(Message::JobEnded(self.job));
+pub fn serve(messages: &Receiver<Message>) {
+    let (mut state, started, mut ticked) = (State::default(), Instant::now(), Duration::ZERO);
+    loop {
+        let message = messages.recv_timeout(TICK);
+        state.now = started.elapsed();
+        match message {
+            Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+            Ok(message) => state.take_in(message),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        if state.now >= ticked + TICK {
+            ticked = state.now;
+            state.handle(Event::Tick, None);
+        }
     }
 }
 
 impl State {
-    fn serve(mut self, messages: &Receiver<Message>) {
-        let (started, mut actions) = (Instant::now(), Vec::new());
-        for message in messages.iter().take_while(|message| !matches!(message, Message::Stop)) {
-            let mut result = None;
-            if let Some(event) = self.take_in(message, &mut result) {
-                self.scheduler.handle(started.elapsed(), event, &mut actions);
-                actions.drain(..).for_each(|action| self.act(action, &mut result));
+    fn take_in(&mut self, message: Message) {
+        match message {
+            Message::NodeJoined(place, capacity, joining, node) => {
+                if self.nodes.contains_key(&place.0) {
+                    self.handle(Event::NodeLost(place.0), None);
+                }
+                self.nodes.insert(place.0, (joining, node));
+                self.handle(Event::NodeJoined(place, capacity), None);
             }
-        }
-    }
-
-    fn take_in(&mut self, message: Message, result: &mut Option<Result<Box<Report>, Fault>>) -> Option<Event> {
-        Some(match message {
-            Message::NodeJoined(id, capacity, node) => {
-                self.nodes.insert(id, node);
-                Event::NodeJoined(id, capacity)
-            }
-            Message::NodeLost(id) => {
+            Message::NodeLost(id, joining) if self.nodes.get(&id).is_some_and(|node| node.0 == joining) => {
                 self.nodes.remove(&id);
-                Event::NodeLost(id)
+                self.handle(Event::NodeLost(id), None);
             }
-            Message::Stage(job, stage, tasks, updates) => {
-                let mut stages = self.jobs.remove(&job).map(|job| job.stages).unwrap_or_default();
-                stages.push(tasks);
-                self.jobs.insert(job, Job { stages, updates });
-                Event::StageAdded(job, stage)
+            Message::Stage(session, new) if !new.is_stopped.load(Ordering::SeqCst) => {
+                let mut stages = self.jobs.remove(&session).map(|job| job.stages).unwrap_or_default();
+                stages.push(new.tasks);
+                self.jobs.insert(session, Job { id: new.job, stages, sources: None, updates: new.updates });
+                self.handle(Event::StageAdded(session, new.stage), None);
             }
             Message::Advanced(attempt, weight) => {
-                let task = self.scheduler.task_of(attempt)?;
-                if self.jobs.get(&task.job)?.stages.len() == task.stage as usize + 1 {
+                if let Some((task, _)) = self.scheduler.task_of(attempt)
+                    && self.jobs[&task.job].stages.len() == task.stage as usize + 1
+                {
                     self.tell(task.job, Update::Advanced { task: task.index as usize, weight });
                 }
-                return None;
+                self.handle(Event::Advanced(attempt, weight), None);
             }
-            Message::Ended(attempt, ended) => Event::AttemptEnded(
-                attempt,
-                match result.insert(ended) {
-                    Ok(_) => End::Done,
+            Message::Ended(attempt, result) => {
+                let end = match &result {
+                    Ok(report) => End::Done(report.digest),
                     Err(Fault::Tenant(_)) => End::TenantFault,
                     Err(Fault::Grid(_)) => End::GridFault,
                     Err(Fault::SegmentLost(index)) => End::SegmentLost(*index),
-                },
-            ),
-            Message::JobEnded(job) => {
-                self.jobs.remove(&job);
-                Event::JobEnded(job)
+                    Err(Fault::SourceLost(index)) => End::SourceLost(*index),
+                };
+                let ended = Ended { attempt: self.scheduler.task_of(attempt), result };
+                self.handle(Event::AttemptEnded(attempt, end), Some(ended));
             }
-            Message::Stop => return None,
-        })
+            Message::Running(session, answer) => _ = answer.send(self.scheduler.running(self.now, session).collect()),
+            Message::JobEnded(session) => {
+                self.jobs.remove(&session);
+                self.handle(Event::JobEnded(session), None);
+            }
+            Message::NodeLost(..) | Message::Stage(..) | Message::Stop => {}
+        }
     }
 
-    /// `result` is that of the attempt whose end led to the action.
-    fn act(&self, action: Action, result: &mut Option<Result<Box<Report>, Fault>>) {
-        match action {
-            Action::Start(attempt, task, node) => {
-                let task = &self.jobs[&task.job].stages[task.stage as usize][task.index as usize];
-                self.nodes[&node].start(attempt, task.clone());
+    fn handle(&mut self, event: Event, mut ended: Option<Ended>) {
+        let mut actions = Vec::new();
+        self.scheduler.handle(self.now, event, &mut actions);
+        for action in actions {
+            let mut result = || ended.take().expect("only the end of an attempt leads to this, and once");
+            match action {
+                Action::Start(attempt, task, node) => self.start(attempt, task, node),
+                Action::Cancel(attempt, node) => self.nodes[&node].1.cancel(attempt),
+                Action::Accept(task, node, took) => {
+                    let report = result().result.expect("only a report is accepted");
+                    self.tell(task.job, Update::Accepted { task: task.index as usize, report, node, took });
+                }
+                Action::Moved(task, node) => {
+                    self.jobs.entry(task.job).and_modify(|job| job.sources = None);
+                    self.tell(task.job, Update::Moved(task, node));
+                }
+                Action::JobFailed(job) => {
+                    self.tell(job, Update::Failed(result().result.expect_err("only a fault fails a job")))
+                }
+                Action::Retry(job) => {
+                    if let Ended { attempt: Some((task, node)), result: Err(fault) } = result() {
+                        self.tell(job, Update::Retrying(task, node, fault));
+                    }
+                }
+                Action::StageDone(job) => self.tell(job, Update::StageDone),
+                Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),
+                Action::Diverged(task, node) => self.tell(task.job, Update::Diverged(task, node)),
+                Action::SetAside(node) => self.nodes[&node].1.set_aside(),
             }
-            Action::Cancel(attempt, node) => self.nodes[&node].cancel(attempt),
-            Action::Accept(task, took) => {
-                let report = result.take().and_then(Result::ok).expect("only a report is accepted");
-                self.tell(task.job, Update::Accepted { task: task.index as usize, report, took });
-            }
-            Action::JobFailed(job) => {
-                self.tell(job, Update::Failed(result.take().and_then(Result::err).expect("only a fault fails a job")));
-            }
-            Action::Retry(job) => {
-                self.tell(job, Update::Retrying(result.take().and_then(Result::err).expect("only a fault is retried")));
-            }
-            Action::StageDone(job) => self.tell(job, Update::StageDone),
-            Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),
         }
+    }
+
+    fn start(&mut self, attempt: AttemptId, id: TaskId, node: NodeId) {
+        let job = self.jobs.get_mut(&id.job).expect("the scheduler forgets a job when we do");
+        let tasks = &job.stages[id.stage as usize];
+        let task = tasks[id.index as usize].clone();
+        let sources = matches!(task.work, wasmill_job::Work::Reduce(_))
+            .then(|| job.sources.get_or_insert_with(|| self.scheduler.sources(id).unwrap_or_default().into()).clone());
+        self.nodes[&node].1.start(Dispatch {
+            attempt,
+            job: job.id,
+            index: id.index,
+            among: tasks.len(),
+            task,
+            sources,
+        });
     }
 
     fn tell(&self, job: JobId, update: Update) {

@@ -6,14 +6,14 @@ use std::time::SystemTime;
 
 use wasmill_files::Namespace;
 use wasmill_job::{
-    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, Moment, Order, Outcome, Partitioning, Reduce, Settings,
-    Shuffle, SideFile, Split, Task, Work,
+    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, ModuleKind, Moment, Order, Outcome, Partitioning, Reduce,
+    Settings, Shuffle, SideFile, Split, Summary, Task, Work,
 };
 use wasmill_model::{Blob, Hash, InputFile, Size};
 
 use crate::plan::{self, Modules, Roles, Scale};
 use crate::stages::Stages;
-use crate::{Dispatcher, Error, Observer, Summary, Tuning};
+use crate::{Error, Observer, Session, Tuning};
 
 /// Every task carries them, so anything larger belongs in a side file.
 pub const MAX_PARAMS: Size = Size::mib(1);
@@ -21,7 +21,7 @@ pub const MAX_PARAMS: Size = Size::mib(1);
 /// What runs a job.
 pub struct Driver<'a> {
     /// Where its tasks go.
-    pub dispatcher: &'a Dispatcher,
+    pub session: &'a Session,
     /// Where its files are.
     pub store: &'a dyn Namespace,
     /// The engine's sizes.
@@ -48,13 +48,16 @@ impl Driver<'_> {
         files.iter().try_for_each(|file| plan::check_is_text(file))?;
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
-        let (session, memory_is_chosen) = (self.dispatcher.session(), job.memory.is_some());
-        let mut stages = Stages { session, observer, memory_is_chosen, summary, files: Vec::new() };
+        let mut stages = Stages { session: self.session, observer, job, summary, files: Vec::new() };
         let bare = Side { settings: Arc::new(settings), limits: job.limits(), side_bytes: 0 };
         let manifests = inspect(&mut stages, &bare, &modules)?;
         let roles =
             Roles::assign(job, &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())))?;
+        if job.skip_bad_records.is_some() && roles.map.kind != ModuleKind::Sdk {
+            return Err(Error::CannotSkip);
+        }
         let side_files = plan::side_files(job, self.store)?;
+        stages.observer.checked();
         let map_side = bare.with_files(&mut stages, side_files.map)?;
 
         let scale = self.tuning.scale(&files, job.sample);
@@ -69,10 +72,10 @@ impl Driver<'_> {
             let (segments, loads) = map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
             stages.run("reduce", reduce_tasks(&reduce_side, &roles, &segments, &loads), |_, _| Some(()))?;
         }
-        if !self.store.commit(&stages.files, &|| !self.dispatcher.is_stopped())? {
+        if !self.store.commit(&stages.files, &|| !self.session.is_stopped())? {
             return Err(Error::Stopped);
         }
-        Ok(stages.summary)
+        Ok(stages.summary.clone())
     }
 
     fn settings(&self, job: &Job) -> Result<Settings, Error> {
@@ -85,6 +88,7 @@ impl Driver<'_> {
             side_files: Vec::new(),
             seed: job.seed.unwrap_or(0),
             time: job.time.or_else(|| Moment::of(SystemTime::now())).map_or(0, |time| time.0),
+            skip_bad_records: job.skip_bad_records.unwrap_or(0),
             buffers: self.tuning.buffers,
         })
     }

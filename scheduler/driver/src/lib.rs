@@ -4,70 +4,69 @@
 //! none of a tenant's bytes either: what it must know of them, a task finds out.
 
 mod dispatch;
+mod handles;
 mod job;
 mod plan;
 mod stages;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
-pub use dispatch::{Dispatcher, Node, Reporter};
+pub use handles::{Dispatch, Dispatcher, Membership, Node, Reporter, Session};
 pub use job::Driver;
 pub use plan::Tuning;
-use serde::Serialize;
-pub use wasmill_core::Capacity;
-use wasmill_job::{Counters, Failure, Fault, Function, Usage};
+pub use wasmill_core::{Capacity, Place, Source};
+use wasmill_job::{Failure, Fault, Function, NodeId, Progress, Report, Summary, Task};
 use wasmill_model::{BString, Size};
 
-/// Hears how a job is going.
+/// Hears how a job is going. On a grid it also knows where input is, and what was done before a restart.
+/// Stages are numbered in the order that they are run, which is the same each time.
 pub trait Observer {
-    /// A stage has begun, whose tasks weigh `total` together.
-    fn stage_started(&mut self, _stage: &'static str, _total: u64) {}
+    /// The job's modules have been inspected, and all that can be checked before it runs has been.
+    fn checked(&mut self) {}
 
-    /// So much of that weight is done.
-    fn advanced(&mut self, _done: u64) {}
+    /// The present stage has come so far.
+    fn advanced(&mut self, _progress: &Progress, _so_far: &Summary) {}
+
+    /// A task has its result.
+    fn finished(&mut self, _stage: u32, _name: &'static str, _task: &Finished) {}
+
+    /// A task's segment was lost, and is now on this node.
+    fn moved(&mut self, _stage: u32, _index: u32, _node: NodeId) {}
 
     /// A task is to be tried again.
-    fn retrying(&mut self, _fault: &Fault) {}
+    fn retrying(&mut self, _stage: &str, _index: u32, _node: NodeId, _fault: &Fault) {}
 
-    /// A task has finished, and logged this.
-    fn logged(&mut self, _log: &str) {}
+    /// No more tasks will be run.
+    fn ended(&mut self, _so_far: &Summary) {}
+
+    /// Some of a stage's tasks that were finished before, in order, from the one after `after`.
+    fn recall(&mut self, _stage: u32, _after: Option<u32>) -> Result<Vec<Finished>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Where each of these tasks would find its input.
+    fn places(&mut self, _tasks: &[Arc<Task>]) -> Vec<Vec<Place>> {
+        Vec::new()
+    }
+
+    /// Whether a task that falls behind may be the fault of its machine, so that a copy is worth trying.
+    fn has_other_machines(&self) -> bool {
+        false
+    }
 }
 
-/// What a finished job did.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Summary {
-    /// The number of input files that were read.
-    pub input_files: u64,
-    /// How many files and folders were passed over because their names start with `.` or `_`.
-    pub hidden_files: u64,
-    /// The number of parts in the main output.
-    pub parts: u64,
-    /// The named outputs that were written.
-    pub named_outputs: BTreeSet<String>,
-    /// What its tasks used, each counted once.
-    #[serde(flatten)]
-    pub usage: Usage,
-    /// What its tasks counted, each once.
-    pub counters: Counters,
-    /// Its stages, in order.
-    pub stages: Vec<StageSummary>,
-}
-
-/// What one stage did.
-#[derive(Clone, Debug, Serialize)]
-pub struct StageSummary {
-    /// `inspect`, `unpack`, `sample`, `map` or `reduce`.
-    pub name: &'static str,
-    /// The number of tasks.
-    pub tasks: usize,
-    /// From its start to its end.
-    #[serde(serialize_with = "as_seconds")]
-    pub seconds: Duration,
-    /// The time of all its tasks, added up.
-    #[serde(serialize_with = "as_seconds")]
-    pub task_seconds: Duration,
+/// A task with its result.
+#[derive(Debug)]
+pub struct Finished {
+    /// Its place in its stage.
+    pub index: u32,
+    /// Where it ran.
+    pub node: NodeId,
+    /// For how long.
+    pub seconds: f64,
+    /// What it had to say.
+    pub report: Report,
 }
 
 /// Why a job has no output.
@@ -84,6 +83,12 @@ pub enum Error {
     TooLarge { needed: Size, largest: Size },
     #[error("the job was stopped")]
     Stopped,
+    #[error("map task {index} was run again on node {node}, and gave other output than the first time")]
+    Diverged { stage: u32, index: u32, node: NodeId },
+    #[error("what the job had done before could not be looked up: {0}")]
+    Recall(String),
+    #[error("--skip-bad-records needs an SDK module, since a stream module cannot say which record it failed on")]
+    CannotSkip,
     #[error("a node answered a {0} task with the wrong kind of result")]
     WrongOutcome(&'static str),
     #[error("a job needs a module: name one, or give --mapper")]
@@ -104,8 +109,4 @@ pub enum Error {
     SideFileClash { name: String, path: PathBuf },
     #[error("{file} is a {format} file, and jobs read only lines of text; convert it first")]
     NotText { file: BString, format: &'static str },
-}
-
-fn as_seconds<S: serde::Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_f64(time.as_secs_f64())
 }

@@ -2,23 +2,33 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use wasmill_core::Stage;
-use wasmill_job::{Failure, Fault, Outcome, Part, Task, Work};
+use wasmill_core::{Source, Stage};
+use wasmill_job::{Cause, Failure, Fault, Job, Outcome, Part, Progress, Report, StageSummary, Summary, Task, Work};
 use wasmill_model::{Size, Staged};
 
-use crate::dispatch::{Session, Update};
-use crate::{Error, Observer, StageSummary, Summary};
+use crate::dispatch::Update;
+use crate::{Error, Finished, Observer, Session};
 
 pub struct Stages<'a> {
-    pub session: Session,
+    pub session: &'a Session,
     pub observer: &'a mut dyn Observer,
-    /// Whether the job set its own `--memory`.
-    pub memory_is_chosen: bool,
+    pub job: &'a Job,
     pub summary: Summary,
     /// The output so far, by its paths.
     pub files: Vec<(String, Staged)>,
+}
+
+/// How far the present stage has come.
+struct Tally<'a, F> {
+    tasks: &'a [Arc<Task>],
+    weights: &'a [u64],
+    done: Vec<u64>,
+    progress: Progress,
+    task_seconds: f64,
+    parts: BTreeMap<usize, Vec<Part>>,
+    take: F,
 }
 
 impl Stages<'_> {
@@ -29,69 +39,131 @@ impl Stages<'_> {
         &mut self,
         name: &'static str,
         tasks: Vec<(Task, u64)>,
-        mut take: impl FnMut(usize, Outcome) -> Option<()>,
+        take: impl FnMut(usize, Outcome) -> Option<()>,
     ) -> Result<(), Error> {
-        let started = Instant::now();
+        let (started, number) = (Instant::now(), self.summary.stages.len() as u32);
         let (tasks, weights): (Vec<_>, Vec<_>) =
             tasks.into_iter().map(|(task, weight)| (Arc::new(task), weight)).unzip();
-        let memory = tasks.iter().map(|task| memory_of(task)).max().unwrap_or_default();
-        let reads_segments = tasks.iter().any(|task| matches!(task.work, Work::Reduce(_)));
-        self.observer.stage_started(name, weights.iter().sum());
-        let updates = self.session.add_stage(
-            Stage { weights: weights.clone(), memory, may_use_less: !self.memory_is_chosen, reads_segments },
-            tasks.clone(),
-        );
-
-        let (mut done, mut total_done, mut task_seconds) = (vec![0; tasks.len()], 0, Duration::ZERO);
-        let mut parts = BTreeMap::new();
+        let progress = Progress {
+            stage: name.into(),
+            tasks: tasks.len() as u64,
+            total: weights.iter().sum(),
+            ..Progress::default()
+        };
+        let (done, parts) = (vec![0; tasks.len()], BTreeMap::new());
+        let mut tally = Tally { tasks: &tasks, weights: &weights, done, progress, task_seconds: 0.0, parts, take };
+        let stage = self.prepare(name, number, &mut tally)?;
+        let (memory, updates) = (stage.memory, self.session.add_stage(stage, tasks.clone()));
         loop {
-            let (task, weight) = match updates.recv().map_err(|_| Error::Stopped)? {
-                Update::Advanced { task, weight } => (task, weight.min(weights[task])),
-                Update::Accepted { task, report, took } => {
-                    self.add_to_totals(&tasks[task], &report)?;
-                    task_seconds += took;
-                    parts.insert(task, report.parts);
-                    take(task, report.outcome).ok_or(Error::WrongOutcome(name))?;
-                    (task, weights[task])
+            self.observer.advanced(&tally.progress, &self.summary);
+            match updates.recv().map_err(|_| Error::Stopped)? {
+                Update::Advanced { task, weight } => tally.advance(task, weight),
+                Update::Accepted { task, report, node, took } => {
+                    let finished = Finished { index: task as u32, node, seconds: took.as_secs_f64(), report: *report };
+                    self.observer.finished(number, name, &finished);
+                    self.accept(name, finished, &mut tally)?;
                 }
-                Update::Retrying(fault) => {
-                    self.observer.retrying(&fault);
-                    continue;
+                Update::Moved(task, node) => self.observer.moved(task.stage, task.index, node),
+                Update::Retrying(task, node, fault) => {
+                    let stage = self.summary.stages.get(task.stage as usize).map_or(name, |stage| &stage.name);
+                    self.observer.retrying(stage, task.index, node, &fault);
                 }
                 Update::StageDone => break,
                 Update::Failed(Fault::Tenant(failure)) => return Err(Error::Tenant(failure)),
                 Update::Failed(fault) => return Err(Error::Grid { stage: name, fault }),
                 Update::TooLarge(largest) => return Err(Error::TooLarge { needed: memory, largest }),
-            };
-            total_done += weight.saturating_sub(done[task]);
-            done[task] = done[task].max(weight);
-            self.observer.advanced(total_done);
+                Update::Diverged(task, node) => {
+                    return Err(Error::Diverged { stage: task.stage, index: task.index, node });
+                }
+            }
         }
-        for (index, parts) in parts {
+        for (index, parts) in tally.parts {
             for part in parts {
                 self.summary.parts += u64::from(part.output.is_empty());
-                self.summary.named_outputs.extend((!part.output.is_empty()).then(|| part.output.clone()));
+                let is_named = !part.output.is_empty() && part.output != Part::SKIPPED;
+                self.summary.named_outputs.extend(is_named.then(|| part.output.clone()));
                 self.files.push((path_of(&part, &tasks, index), part.staged));
             }
         }
-        self.summary.stages.push(StageSummary { name, tasks: tasks.len(), seconds: started.elapsed(), task_seconds });
+        let (seconds, task_seconds) = (started.elapsed().as_secs_f64(), tally.task_seconds);
+        self.summary.stages.push(StageSummary { name: name.into(), tasks: tasks.len(), seconds, task_seconds });
         Ok(())
     }
 
-    fn add_to_totals(&mut self, task: &Task, report: &wasmill_job::Report) -> Result<(), Error> {
+    /// Describes the stage to the scheduler, after taking in what was finished before a restart.
+    fn prepare(
+        &mut self,
+        name: &'static str,
+        number: u32,
+        tally: &mut Tally<impl FnMut(usize, Outcome) -> Option<()>>,
+    ) -> Result<Stage, Error> {
+        let (tasks, mut finished) = (tally.tasks, Vec::<(u32, Source)>::new());
+        while let page = self.observer.recall(number, finished.last().map(|last| last.0))?
+            && !page.is_empty()
+        {
+            for earlier in page {
+                finished.push((earlier.index, Source(earlier.node, earlier.report.digest)));
+                self.accept(name, earlier, tally)?;
+            }
+        }
+        let is = |kind: fn(&Work) -> bool| tasks.first().is_some_and(|task| kind(&task.work));
+        Ok(Stage {
+            weights: tally.weights.to_vec(),
+            places: self.observer.places(tasks),
+            finished,
+            memory: tasks.iter().map(|task| memory_of(task)).max().unwrap_or_default(),
+            may_use_less: self.job.memory.is_none(),
+            leaves_segments: is(|work| matches!(work, Work::Map { shuffle: Some(_), .. })),
+            is_urgent: is(|work| matches!(work, Work::Inspect(_))),
+            speculates: self.observer.has_other_machines() && !self.job.no_speculation,
+        })
+    }
+
+    fn accept(
+        &mut self,
+        name: &'static str,
+        finished: Finished,
+        tally: &mut Tally<impl FnMut(usize, Outcome) -> Option<()>>,
+    ) -> Result<(), Error> {
+        let (Finished { seconds, report, .. }, index) = (&finished, finished.index as usize);
+        self.add_to_totals(tally.tasks.get(index).ok_or(Error::WrongOutcome(name))?, report)?;
+        tally.task_seconds += seconds;
+        tally.progress.tasks_done += 1;
+        tally.advance(index, u64::MAX);
+        let Report { parts, outcome, .. } = finished.report;
+        tally.parts.extend((!parts.is_empty()).then_some((index, parts)));
+        (tally.take)(index, outcome).ok_or(Error::WrongOutcome(name))
+    }
+
+    fn add_to_totals(&mut self, task: &Task, report: &Report) -> Result<(), Error> {
         // Other tasks only prepare, and a sample reads records that a map will read again.
         if !matches!(task.work, Work::Map { .. } | Work::Reduce(_)) {
             self.summary.usage.fuel += report.usage.fuel;
             return Ok(());
         }
         self.summary.usage.add(&report.usage);
-        if !report.log.is_empty() {
-            self.observer.logged(&report.log);
+        let blame = |cause| Error::Tenant(Box::new(Failure::from(cause)));
+        if self.summary.usage.skipped_records > task.settings.skip_bad_records.into() {
+            return Err(blame(Cause::BadRecords(task.settings.skip_bad_records)));
         }
         let mut counters = report.counters.0.iter();
         counters
             .try_for_each(|(name, &amount)| self.summary.counters.add(name, amount, task.limits.counters))
-            .map_err(|cause| Error::Tenant(Box::new(Failure::from(cause))))
+            .map_err(blame)
+    }
+}
+
+impl Drop for Stages<'_> {
+    fn drop(&mut self) {
+        self.observer.ended(&self.summary);
+        self.session.stop();
+    }
+}
+
+impl<F> Tally<'_, F> {
+    fn advance(&mut self, task: usize, weight: u64) {
+        let weight = weight.clamp(self.done[task], self.weights[task]);
+        self.progress.done += weight - std::mem::replace(&mut self.done[task], weight);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a node says to its coordinator, and what it hears back.
 
 use serde::{Deserialize, Serialize};
-use wasmill_model::{NodeId, Role, Secret, Space};
+use wasmill_model::{NodeId, Role, Secret, Size, Space};
 
 /// A node's request. Only the first needs no certificate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Request {
     Hello(Hello),
     /// Is sent every second after that.
     Beat(Space),
+    /// The payload is a [`work::Request`](crate::work::Request), and that of the answer its outcome.
+    Work,
 }
 
 /// Who and where a node is.
@@ -30,6 +32,10 @@ pub struct Hello {
     pub rack: String,
     /// What it is for.
     pub role: Role,
+    /// How many tasks it runs at once, and in how much memory, if it runs any.
+    pub capacity: Option<(u32, Size)>,
+    /// The version of its engine.
+    pub engine: u32,
     /// When its certificate was issued, in seconds since 1970.
     pub certified: i64,
 }

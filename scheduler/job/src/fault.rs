@@ -20,6 +20,9 @@ pub enum Fault {
     /// The segment of the map at this index is missing or damaged, so that map runs again.
     #[error("the output of map task {0} is missing or damaged")]
     SegmentLost(u32),
+    /// So are all that were on the same node.
+    #[error("the output of map task {0} could not be had from its node")]
+    SourceLost(u32),
 }
 
 /// A failure of the tenant's code or data.
@@ -79,6 +82,8 @@ pub enum Cause {
     OutputName(String),
     #[error("wrote more than 256 named outputs in one task")]
     NamedOutputs,
+    #[error("failed on more than {0} records; raise --skip-bad-records")]
+    BadRecords(u32),
     #[error("overflowed its stack")]
     Stack,
     #[error("trapped: {0}")]

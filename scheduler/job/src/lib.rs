@@ -6,7 +6,9 @@ mod limits;
 mod options;
 mod report;
 mod request;
+mod status;
 mod task;
+pub mod work;
 
 pub use fault::{Cause, Failure, Fault, Place};
 pub use limits::{LimitOverrides, Limits};
@@ -14,15 +16,14 @@ pub use options::{CombinerChoice, Fraction, Fuel, Moment, Order, Param, Phase, S
 pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
 pub use request::Job;
 use serde::{Deserialize, Serialize};
+pub use status::{
+    FailureInfo, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary, TaskInfo, TaskLog,
+};
 pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
     SideFile, Split, Task, Work,
 };
-pub use wasmill_model::NodeId;
-
-/// Names a job within one scheduler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct JobId(pub u64);
+pub use wasmill_model::{JobId, NodeId};
 
 /// Names one run of one task. Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use wasmill_model::{BString, Staged};
 
 use crate::{Cause, Function, ModuleKind, Native, Order};
@@ -13,6 +14,8 @@ use crate::{Cause, Function, ModuleKind, Native, Order};
 pub struct Report {
     /// What the next stage is planned from.
     pub outcome: Outcome,
+    /// Of the segment that it wrote, if any.
+    pub digest: u64,
     /// The output files that it wrote.
     pub parts: Vec<Part>,
     /// What it used.
@@ -64,12 +67,14 @@ pub struct Part {
 }
 
 /// What a task, a stage or a job used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     /// Records read from input files.
     pub input_records: u64,
     /// Bytes of those.
     pub input_bytes: u64,
+    /// Of those records, how many the map failed on and passed over.
+    pub skipped_records: u64,
     /// Records written to segments, after combining.
     pub shuffle_records: u64,
     /// Bytes of those.
@@ -89,7 +94,8 @@ pub struct Usage {
 }
 
 /// Totals by name, wide enough that the order of adding can never matter.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = BTreeMap<String, i64>)]
 pub struct Counters(pub BTreeMap<String, i128>);
 
 impl Manifest {
@@ -112,6 +118,8 @@ impl Manifest {
 }
 
 impl Part {
+    /// The output that holds the records which were passed over. No tenant can name one so, and no job takes it for input.
+    pub const SKIPPED: &str = "_skipped";
     /// The most named outputs that one task may write.
     pub const MAX_NAMED_OUTPUTS: usize = 256;
 
@@ -130,6 +138,7 @@ impl Usage {
         for (total, more) in [
             (&mut self.input_records, other.input_records),
             (&mut self.input_bytes, other.input_bytes),
+            (&mut self.skipped_records, other.skipped_records),
             (&mut self.shuffle_records, other.shuffle_records),
             (&mut self.shuffle_bytes, other.shuffle_bytes),
             (&mut self.spilled_bytes, other.spilled_bytes),

@@ -1,6 +1,6 @@
 //! A job as its user states it: one type for flags, TOML and JSON.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -10,20 +10,23 @@ use crate::options::params_as_table;
 use crate::{CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
 
 /// A job.
-#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Job {
     /// The job's WebAssembly module, or a .toml file of these settings
     #[arg(value_name = "MODULE")]
+    #[schema(value_type = Option<String>)]
     pub module: Option<PathBuf>,
 
     /// A file, folder or quoted glob to read; repeat it for more
     #[arg(long, short, value_name = "PATH")]
     #[serde(deserialize_with = "one_or_many")]
+    #[schema(value_type = Vec<String>)]
     pub input: Vec<PathBuf>,
 
     /// The folder to write, which appears only when the job succeeds
     #[arg(long, short, value_name = "PATH")]
+    #[schema(value_type = Option<String>)]
     pub output: Option<PathBuf>,
 
     /// Replace the output if it exists
@@ -32,18 +35,36 @@ pub struct Job {
 
     /// Read only this share of each input, for a trial run
     #[arg(long, value_name = "PERCENT")]
+    #[schema(value_type = Option<String>)]
     pub sample: Option<Fraction>,
+
+    /// Pass over up to so many records that an SDK module's map fails on, and save them in _skipped
+    #[arg(long, value_name = "N")]
+    pub skip_bad_records: Option<u32>,
+
+    /// A label to find the job by, on a grid
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "On a grid")]
+    #[serde(with = "params_as_table")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>, default = json!({}))]
+    pub label: Vec<Param>,
+
+    /// Never run a second copy of a task that falls behind
+    #[arg(long, help_heading = "On a grid")]
+    pub no_speculation: bool,
 
     /// The module that maps, in place of MODULE
     #[arg(long, value_name = "MODULE", help_heading = "Functions")]
+    #[schema(value_type = Option<String>)]
     pub mapper: Option<PathBuf>,
 
     /// sum, count, min, max, none, or the module that combines
     #[arg(long, value_name = "COMBINER", help_heading = "Functions")]
+    #[schema(value_type = Option<String>)]
     pub combiner: Option<CombinerChoice>,
 
     /// The module that reduces, in place of MODULE
     #[arg(long, value_name = "MODULE", help_heading = "Functions")]
+    #[schema(value_type = Option<String>)]
     pub reducer: Option<PathBuf>,
 
     /// The number of parts; 0 skips the shuffle and keeps the input's order [default: by size]
@@ -52,19 +73,23 @@ pub struct Job {
 
     /// The order of the output [default: the module's, or else key]
     #[arg(long, ignore_case = true, help_heading = "Functions")]
+    #[schema(value_type = Option<String>)]
     pub order: Option<Order>,
 
     /// A parameter, which the module sees as an environment variable
     #[arg(long, value_name = "NAME=VALUE", help_heading = "What the module sees")]
     #[serde(with = "params_as_table")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>, default = json!({}))]
     pub param: Vec<Param>,
 
     /// A read-only side file, written [map:|reduce:]PATH[#NAME]
     #[arg(long, value_name = "PATH", help_heading = "What the module sees")]
+    #[schema(value_type = Vec<String>)]
     pub file: Vec<SideFileRequest>,
 
     /// A .zip, .tar or .tar.gz to unpack as a read-only folder, written as --file is
     #[arg(long, value_name = "PATH", help_heading = "What the module sees")]
+    #[schema(value_type = Vec<String>)]
     pub archive: Vec<SideFileRequest>,
 
     /// Changes the random numbers [default: 0]
@@ -73,30 +98,37 @@ pub struct Job {
 
     /// Where the clock starts: 2030-01-31, 2030-01-31T12:00:00Z or Unix seconds [default: now]
     #[arg(long, help_heading = "What the module sees")]
+    #[schema(value_type = Option<String>)]
     pub time: Option<Moment>,
 
     /// Fuel, about one unit an instruction: 5e9, or 5G
     #[arg(long, value_name = "N", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub fuel: Option<Fuel>,
 
     /// The module's memory
     #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub memory: Option<Size>,
 
     /// Real time: 90s, 10m, 2h
     #[arg(long, value_name = "TIME", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub timeout: Option<Timeout>,
 
     /// Output written
     #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub max_output: Option<Size>,
 
     /// Disk used for the shuffle, or for unpacked archives
     #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub max_scratch: Option<Size>,
 
     /// Log kept
     #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
     pub max_log: Option<Size>,
 
     /// Different counters, in the whole job
@@ -113,18 +145,19 @@ impl Job {
         LimitOverrides { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters }
     }
 
-    /// Makes every relative path start from `folder`.
-    pub fn rebase(&mut self, folder: &Path) {
+    /// The paths of its modules and side files.
+    pub fn programs_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let combiner = match &mut self.combiner {
             Some(CombinerChoice::Module(path)) => Some(path),
             _ => None,
         };
-        let single =
-            [self.module.as_mut(), self.output.as_mut(), self.mapper.as_mut(), self.reducer.as_mut(), combiner];
-        let side = self.file.iter_mut().chain(&mut self.archive).map(|side| &mut side.path);
-        for path in single.into_iter().flatten().chain(&mut self.input).chain(side) {
-            *path = folder.join(&*path);
-        }
+        let modules = [self.module.as_mut(), self.mapper.as_mut(), self.reducer.as_mut(), combiner];
+        modules.into_iter().flatten().chain(self.file.iter_mut().chain(&mut self.archive).map(|side| &mut side.path))
+    }
+
+    /// The paths of its inputs and its output.
+    pub fn data_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.input.iter_mut().chain(&mut self.output)
     }
 }
 

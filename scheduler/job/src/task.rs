@@ -38,6 +38,8 @@ pub struct Settings {
     pub seed: u64,
     /// Where the clock starts, in nanoseconds since 1970.
     pub time: u64,
+    /// How many records the map may fail on and pass over.
+    pub skip_bad_records: u32,
     /// Where batches end and buffers spill.
     pub buffers: Buffers,
 }
@@ -138,7 +140,7 @@ pub enum ModuleKind {
 }
 
 /// What a guest can be asked to do. An SDK module exports each by this name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "see docs/abi.md")]
 pub enum Function {

@@ -79,17 +79,10 @@ impl Block {
         index.put_u64_le(owner.0);
         let mut bytes = buffers::take(index_len + content.len());
         bytes.resize(index_len, 0);
-        let mut skipping = 0_usize;
-        for frame in content.chunks(FRAME_BYTES) {
-            let start = bytes.len();
-            if skipping > 0 || !compress(frame, &mut bytes) {
-                skipping = skipping.checked_sub(1).unwrap_or(SKIPPED_FRAMES);
-                bytes.truncate(start);
-                bytes.extend_from_slice(frame);
-            }
-            index.put_u32_le((bytes.len() - start) as u32);
-            index.put(&blake3::hash(&bytes[start..]).as_bytes()[..]);
-        }
+        add_frames(content, &mut bytes, |_, stored| {
+            index.put_u32_le(stored.len() as u32);
+            index.put(&blake3::hash(stored).as_bytes()[..]);
+        });
         bytes[..index_len].copy_from_slice(&index);
         Block { hash: blake3::hash(&index), len: content.len() as u32, bytes: buffers::share(bytes) }
     }
@@ -128,6 +121,32 @@ pub fn index(hash: &Hash, bytes: &[u8]) -> Option<Vec<Frame>> {
         (stored <= frame.content.len()).then_some(frame)
     });
     frames.collect()
+}
+
+/// Content as pieces: as it is, or if it is worth `trying`, compressed where that saves enough.
+pub fn deflate(content: Bytes, trying: bool) -> (Vec<Piece>, Bytes) {
+    if !trying {
+        return (vec![Piece { stored: content.len() as u32, len: content.len() as u32 }], content);
+    }
+    let (mut pieces, mut payload) = (Vec::new(), buffers::take(content.len()));
+    add_frames(&content, &mut payload, |len, stored| {
+        pieces.push(Piece { stored: stored.len() as u32, len: len as u32 })
+    });
+    (pieces, buffers::share(payload))
+}
+
+/// Adds `content` a frame at a time, and shows `each` the length of each and how it is stored.
+fn add_frames(content: &[u8], bytes: &mut Vec<u8>, mut each: impl FnMut(usize, &[u8])) {
+    let mut skipping = 0_usize;
+    for frame in content.chunks(FRAME_BYTES) {
+        let start = bytes.len();
+        if skipping > 0 || !compress(frame, bytes) {
+            skipping = skipping.checked_sub(1).unwrap_or(SKIPPED_FRAMES);
+            bytes.truncate(start);
+            bytes.extend_from_slice(frame);
+        }
+        each(frame.len(), &bytes[start..]);
+    }
 }
 
 /// The content that these pieces stand for, unless they are malformed.

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wasmill_model::{Hash, Secret};
+use wasmill_model::{Hash, JobId, Secret};
 
-use crate::{Peer, ReplicaId};
+use crate::{ReplicaId, Ticket};
 
 /// Leave to have one node do one thing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,11 +26,13 @@ pub enum Action {
     /// Store the payload, which must be this block.
     Write(ReplicaId),
     /// Store this block, from what these nodes have of it.
-    Copy(ReplicaId, Vec<(Peer, Sealed<Grant>)>),
+    Copy(ReplicaId, Vec<Ticket>),
     /// Give these bytes of the content, and no others.
     Read(ReplicaId, Vec<Range<u32>>),
     /// Give the whole replica, for a copy.
     Raw(ReplicaId),
+    /// Give these buckets of whichever of one job's segments the payload names.
+    Segments(JobId, Range<u32>),
     /// Look at replicas.
     Check {
         /// Each with the size that its file should have.
@@ -68,7 +70,7 @@ impl Purpose for Receipt {
 }
 
 impl Grant {
-    /// The longest that any is valid.
+    /// How long one for a replica is valid.
     pub const LIFETIME: Duration = Duration::from_secs(120);
 }
 

@@ -5,17 +5,19 @@ mod disks;
 mod format;
 mod grant;
 mod peers;
+mod race;
 mod replica;
 mod server;
 
 use std::ops::Range;
 
 pub use disks::{DiskError, Disks};
-pub use format::{Block, FRAME_BYTES, MAX_STORED_BYTES, Piece, assemble, inflate};
+pub use format::{Block, FRAME_BYTES, MAX_STORED_BYTES, Piece, assemble, deflate, expand, inflate};
 pub use grant::{Action, Grant, Receipt, Sealed};
-pub use peers::{Peer, Peers};
+pub use peers::{Peer, Peers, Ticket};
+pub use race::race;
 use serde::{Deserialize, Serialize};
-pub use server::Server;
+pub use server::{Offered, Server};
 use wasmill_model::{Generation, Hash};
 
 /// Names one file on one node's disks.
@@ -47,6 +49,8 @@ pub enum Reply {
     Read(Vec<Piece>),
     /// The payload is the replica as it is on disk, unchecked.
     Raw,
+    /// The payload is some of the slices that were asked for, whose whole lengths these are.
+    Slices(Vec<u64>, Vec<Piece>),
     /// One for each replica asked about.
     Checked(Vec<Condition>),
     /// Those of the replicas that are surely gone. The others may be on a disk that has failed.

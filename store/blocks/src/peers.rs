@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
-use wasmill_model::{Epoch, NodeId};
+use wasmill_model::NodeId;
 use wasmill_net::{Connection, Endpoint, Frame, Name};
 
 use crate::{Grant, MAX_STORED_BYTES, Refusal, Reply, Sealed, Server};
@@ -27,6 +27,15 @@ pub struct Peer {
     pub address: String,
     /// Changes whenever it comes back, so that no connection to the process before is used.
     pub session: u64,
+}
+
+/// A grant, and the node that honours it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    /// The node.
+    pub peer: Peer,
+    /// The grant.
+    pub grant: Sealed<Grant>,
 }
 
 /// The way to every node.
@@ -69,11 +78,6 @@ impl Peers {
         if let Some(connection) = link.as_ref().and_then(|(_, link)| link.get()) {
             connection.close(0_u8.into(), b"");
         }
-    }
-
-    /// A replica as another node has it.
-    pub(crate) async fn raw(&self, peer: &Peer, epoch: Epoch, grant: Sealed<Grant>) -> Result<Bytes, Refusal> {
-        Ok(self.call(peer, Frame { epoch, message: grant, payload: Bytes::new() }).await?.1)
     }
 
     fn link(&self, peer: &Peer) -> Link {

@@ -1,16 +1,18 @@
 //! A node's side: checks each grant, and does what it allows.
 
-use std::sync::{Arc, RwLock};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use wasmill_model::{Epoch, NodeId, Secret};
+use wasmill_model::{Epoch, JobId, NodeId, Secret};
 use wasmill_net::{Endpoint, Frame, MAX_MESSAGE_BYTES, buffers};
 
 use crate::disks::Cache;
 use crate::{
-    Action, Condition, Disks, Grant, MAX_STORED_BYTES, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed,
+    Action, Condition, Disks, Grant, MAX_STORED_BYTES, Peer, Peers, Receipt, Refusal, ReplicaId, Reply, Sealed, Ticket,
     assemble, blocking, replica,
 };
 
@@ -26,7 +28,16 @@ pub struct Server {
     endpoint: Arc<Endpoint>,
     peers: Peers,
     leader: RwLock<Option<Leader>>,
+    /// Blocks that this node's tasks have made, until other nodes have fetched them.
+    offered: Mutex<HashMap<ReplicaId, Bytes>>,
+    segments: OnceLock<Arc<Segments>>,
 }
+
+/// Answers for these buckets of a job's segments, given the payload of the request. It may block.
+type Segments = dyn Fn(JobId, Range<u32>, &[u8]) -> Outcome + Send + Sync;
+
+/// Keeps a block on offer.
+pub struct Offered<'a>(&'a Server, ReplicaId);
 
 #[derive(Clone, Copy)]
 struct Leader {
@@ -42,7 +53,15 @@ impl Server {
     /// It refuses everything until it has a leader to follow.
     pub fn start(node: NodeId, disks: Arc<Disks>, endpoint: Arc<Endpoint>) -> Arc<Server> {
         let peers = Peers::new(endpoint.clone());
-        let server = Arc::new(Server { node, disks, endpoint, peers, leader: RwLock::new(None) });
+        let server = Arc::new(Server {
+            node,
+            disks,
+            endpoint,
+            peers,
+            leader: RwLock::new(None),
+            offered: Mutex::default(),
+            segments: OnceLock::new(),
+        });
         tokio::spawn(server.clone().listen());
         server
     }
@@ -50,6 +69,38 @@ impl Server {
     /// Honours this leader's grants from now on, and no other's. `now` is by the leader's clock.
     pub fn follow(&self, epoch: Epoch, key: Secret, now: i64) {
         *self.leader.write().expect("no holder panics") = Some(Leader { epoch, key, clock: (now, Instant::now()) });
+    }
+
+    /// Has it serve segments too.
+    pub fn serve_segments(&self, segments: Box<Segments>) {
+        _ = self.segments.set(segments.into());
+    }
+
+    /// Serves a block from memory as if it were a replica, to whoever has a grant for it.
+    pub fn offer(&self, id: ReplicaId, block: Bytes) -> Offered<'_> {
+        self.offered().insert(id, block);
+        Offered(self, id)
+    }
+
+    /// Uses a grant that this node has been given, for another node or for itself.
+    pub async fn call(&self, ticket: &Ticket, payload: Bytes) -> Outcome {
+        let epoch = self.leader.read().expect("no holder panics").map(|leader| leader.epoch).unwrap_or_default();
+        let request = Frame { epoch, message: ticket.grant.clone(), payload };
+        if ticket.peer.node != self.node {
+            return self.peers.call(&ticket.peer, request).await;
+        }
+        let Frame { message, payload, .. } = self.answer(request, true).await;
+        message.map(|reply| (reply, payload))
+    }
+
+    /// Whether another node listens at the same address as this one, and so on the same machine.
+    pub fn is_beside(&self, peer: &Peer) -> bool {
+        let theirs = peer.address.parse::<std::net::SocketAddr>();
+        theirs.is_ok_and(|theirs| self.endpoint.address().is_ok_and(|ours| ours.ip() == theirs.ip()))
+    }
+
+    fn offered(&self) -> MutexGuard<'_, HashMap<ReplicaId, Bytes>> {
+        self.offered.lock().expect("no holder panics")
     }
 
     /// A block that comes from this very process, and so through no network, is not checked again.
@@ -109,7 +160,14 @@ impl Server {
                 let (pieces, payload) = blocking(move || replica::read(&disks.find(id)?, &id.hash, &ranges)).await?;
                 Ok((Reply::Read(pieces), buffers::share(payload)))
             }
+            Action::Segments(job, buckets) => {
+                let segments = self.segments.get().ok_or(Refusal::Missing)?.clone();
+                blocking(move || segments(job, buckets, &request.payload)).await
+            }
             Action::Raw(id) => {
+                if let Some(block) = self.offered().get(&id) {
+                    return Ok((Reply::Raw, block.clone()));
+                }
                 let bytes = blocking(move || replica::raw(&disks.find(id)?).map_err(failed)).await?;
                 Ok((Reply::Raw, buffers::share(bytes)))
             }
@@ -125,11 +183,16 @@ impl Server {
     }
 
     /// Takes one source after another, until they have every frame between them.
-    async fn copy(&self, leader: Leader, id: ReplicaId, sources: Vec<(Peer, Sealed<Grant>)>) -> Outcome {
+    async fn copy(&self, leader: Leader, id: ReplicaId, sources: Vec<Ticket>) -> Outcome {
         let mut copies = Vec::new();
-        for (peer, grant) in sources {
-            let fetch = tokio::time::timeout(SOURCE_TIMEOUT, self.peers.raw(&peer, leader.epoch, grant));
-            let Ok(Ok(copy)) = fetch.await else { continue };
+        let own = self.offered().iter().find(|(offered, _)| offered.hash == id.hash).map(|(_, block)| block.clone());
+        if own.is_some() {
+            return self.store(leader, id, Cache::Keep, || own).await;
+        }
+        for source in sources {
+            let Ok(Ok((_, copy))) = tokio::time::timeout(SOURCE_TIMEOUT, self.call(&source, Bytes::new())).await else {
+                continue;
+            };
             copies.push(copy);
             let so_far = copies.clone();
             match self.store(leader, id, Cache::Bypass, move || assemble(&id.hash, &so_far)).await {
@@ -150,5 +213,11 @@ impl Server {
         let disks = self.disks.clone();
         blocking(move || disks.write(id, &intact().ok_or(Refusal::Damaged)?, cache)).await?;
         Ok((Reply::Stored(Sealed::new(&leader.key, &Receipt(id))), Bytes::new()))
+    }
+}
+
+impl Drop for Offered<'_> {
+    fn drop(&mut self) {
+        self.0.offered().remove(&self.1);
     }
 }

@@ -42,6 +42,11 @@ pub enum Target {
     Append,
     /// Make files beneath a folder.
     Tree,
+    /// Make a job's output.
+    Output {
+        /// Whether it may take the place of what is there.
+        overwrite: bool,
+    },
 }
 
 /// What an upload needs to know before it stores anything.
@@ -103,6 +108,11 @@ pub async fn prospect(
                 replicas = conn.one::<Option<u8>>(sql!(most, folder.id)).await?.unwrap_or(1);
             }
         }
+        (Some(_), Target::Output { overwrite: false }) => return Err(Error::OutputExists(path.clone())),
+        (Some(_), Target::Output { overwrite: true }) => {
+            change = -Totals::bytes(crate::trash::removable(conn, caller, &chain).await?.size);
+            replicas = crate::record::replicas(chain.above());
+        }
         (Some(_), Target::Append) => {
             chain.file()?.access.require(caller, WRITE, "write to", path)?;
             kept = chain.deepest().size;
@@ -113,7 +123,7 @@ pub async fn prospect(
         }
         (Some(_), Target::File(_)) => return chain.file().and(Err(Error::Exists(path.clone()))),
     }
-    let mut room = MAX_FILE_BYTES - kept;
+    let mut room = if let Target::Output { .. } = target { u64::MAX } else { MAX_FILE_BYTES - kept };
     if bytes > room {
         return Err(Error::TooLarge(path.clone()));
     }

@@ -10,6 +10,7 @@ mod copy;
 mod create;
 mod extents;
 mod glob;
+pub mod jobs;
 mod ledger;
 pub mod packs;
 mod record;
@@ -39,6 +40,10 @@ pub enum Error {
     NotInTrash(GridPath),
     #[error("{0} already exists")]
     Exists(GridPath),
+    #[error("the output {0} already exists; add --overwrite to replace it")]
+    OutputExists(GridPath),
+    #[error("with {0} the job has more than two million files and folders for input, which is the most")]
+    TooManyInputs(GridPath),
     #[error("{0} is a folder, not a file")]
     IsFolder(GridPath),
     #[error("{0} is a file, not a folder")]
@@ -77,11 +82,11 @@ impl From<Error> for Problem {
         let reason = match error {
             Error::Db(error) => return error.into(),
             Error::NotFound(_) | Error::NoMatch(_) | Error::NotInTrash(_) => Reason::NotFound,
-            Error::Exists(_) => Reason::Exists,
+            Error::Exists(_) | Error::OutputExists(_) => Reason::Exists,
             Error::IsFolder(_) | Error::IsFile(_) | Error::NotEmpty(_) => Reason::Conflict,
             Error::IntoItself(_) | Error::Fixed | Error::BadGlob { .. } | Error::Invalid(_) => Reason::Invalid,
             Error::Denied { .. } => Reason::Forbidden,
-            Error::TooMany(_) | Error::TooDeep(_) | Error::TooLarge(_) => Reason::TooLarge,
+            Error::TooMany(_) | Error::TooManyInputs(_) | Error::TooDeep(_) | Error::TooLarge(_) => Reason::TooLarge,
             Error::Quota { .. } => Reason::Quota,
             Error::Lapsed => Reason::Unavailable,
         };

@@ -11,19 +11,9 @@ use crate::{Error, Result, chores, key};
 /// Moves `path` to the caller's trash, or with `purge` removes it for good.
 pub async fn remove(tx: &mut Tx, caller: &Caller, path: &GridPath, recursive: bool, purge: bool) -> Result<()> {
     let chain = Chain::resolve(tx, caller, path).await?;
-    let record = chain.detachable(caller)?;
+    let record = removable(tx, caller, &chain).await?;
     if record.names() > 0 && !recursive {
         return Err(Error::NotEmpty(path.clone()));
-    }
-    if record.names() > 0 && !caller.admin {
-        let text = with_tree!(
-            "SELECT DISTINCT owner, grp, mode FROM tree CROSS JOIN entries WHERE entries.id = tree.id AND files + folders > 0"
-        );
-        let may_empty =
-            |it: &Access| it.allows(caller, READ | WRITE | SEARCH) && (!it.is_sticky() || it.is_run_by(caller));
-        if !tx.all(sql!(text, record.id)).await?.iter().all(may_empty) {
-            return Err(Error::Denied { action: "remove all that is in", path: path.clone() });
-        }
     }
     let (mut ledger, mut parent) = (Ledger::default(), GRAVE);
     ledger.add_above(&chain, -Totals::of(record));
@@ -34,6 +24,22 @@ pub async fn remove(tx: &mut Tx, caller: &Caller, path: &GridPath, recursive: bo
     }
     record.relink(tx, parent, record.id.to_string()).await?;
     ledger.apply(tx).await
+}
+
+/// The entry, if the caller may remove it and all that is in it.
+pub(crate) async fn removable<'a>(conn: &mut Conn, caller: &Caller, chain: &'a Chain) -> Result<&'a Record> {
+    let record = chain.detachable(caller)?;
+    if record.names() > 0 && !caller.admin {
+        let text = with_tree!(
+            "SELECT DISTINCT owner, grp, mode FROM tree CROSS JOIN entries WHERE entries.id = tree.id AND files + folders > 0"
+        );
+        let may_empty =
+            |it: &Access| it.allows(caller, READ | WRITE | SEARCH) && (!it.is_sticky() || it.is_run_by(caller));
+        if !conn.all(sql!(text, record.id)).await?.iter().all(may_empty) {
+            return Err(Error::Denied { action: "remove all that is in", path: chain.path.clone() });
+        }
+    }
+    Ok(record)
 }
 
 /// Brings back what was last removed from `path`, or else the one with this `id`, there or at `to`.

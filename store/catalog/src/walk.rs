@@ -27,6 +27,8 @@ pub struct Listing {
     pub limit: usize,
     /// Whether the files are going to be read. Those that the caller may not read are then denied.
     pub to_read: bool,
+    /// Whether to pass over the names that a job does.
+    pub is_input: bool,
 }
 
 /// A folder that the walk is in.
@@ -42,19 +44,23 @@ struct Level {
 
 /// A page of what `path` stands for: a file itself, what is in a folder, or else what it matches as a glob.
 pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &Listing) -> Result<Page> {
+    Ok(page(conn, caller, path, listing).await?.0)
+}
+
+/// The same, and how many names in the folders of an input were passed over.
+pub async fn page(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &Listing) -> Result<(Page, u64)> {
     let chain = Chain::resolve(conn, caller, path).await?;
     let (top, base) = (chain.deepest(), chain.path_at(chain.records.len() - 1));
     let rest = || path.names().skip(chain.records.len() - 1);
     let pattern = match chain.found() {
         Some(file) if !file.is_folder => {
             file.access.require(caller, if listing.to_read { READ } else { 0 }, "read", path)?;
-            return Ok(Page { entries: vec![chain.entry(conn, caller).await?], ..Page::default() });
+            return Ok((Page { entries: vec![chain.entry(conn, caller).await?], ..Page::default() }, 0));
         }
-        Some(_) => Pattern::children(listing.recursive),
+        Some(_) => Pattern::children(listing.recursive, listing.is_input),
         None if !rest().next().is_some_and(Pattern::is_glob) => return Err(Error::NotFound(path.clone())),
-        None => {
-            Pattern::parse(rest(), listing.recursive).map_err(|cause| Error::BadGlob { path: path.clone(), cause })?
-        }
+        None => Pattern::parse(rest(), listing.recursive, listing.is_input)
+            .map_err(|cause| Error::BadGlob { path: path.clone(), cause })?,
     };
     top.access.require(caller, READ | SEARCH, "list", &base)?;
 
@@ -66,7 +72,7 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
     };
     let mut levels = vec![Level::new(top, base, chain.replicas(), pattern.start(), resuming.front())];
     let (mut page, mut found, mut examined) = (Page::default(), Vec::new(), 0);
-    let mut last: Option<GridPath> = None;
+    let (mut last, mut hidden) = (None::<GridPath>, 0);
     while let Some(level) = levels.last_mut() {
         if level.fetched.is_empty() {
             let wanted = if chain.found().is_some() { listing.limit - found.len() + 2 } else { 1024 };
@@ -88,6 +94,7 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
             page.next = last.map(|last| last.to_string());
             break;
         }
+        hidden += u64::from(!is_old && pattern.hides(&record.name) && pattern.takes_all(&level.reached));
         let enters = record.names() > 0 && pattern.goes_on(&reached);
         let is_denied = match record.is_folder {
             true => enters && !record.access.allows(caller, READ | SEARCH),
@@ -113,7 +120,7 @@ pub async fn list(conn: &mut Conn, caller: &Caller, path: &GridPath, listing: &L
         return Err(Error::NoMatch(path.clone()));
     }
     page.entries = record::describe(conn, caller, found).await?;
-    Ok(page)
+    Ok((page, hidden))
 }
 
 impl Level {

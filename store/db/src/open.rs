@@ -11,7 +11,8 @@ use wasmill_model::{Epoch, Timestamp};
 use crate::{Conn, Db, Error, Location, Result, sql, writer};
 
 /// In PostgreSQL's words, and never edited once released. The position of each, from 1, is its version.
-const MIGRATIONS: [(&str, &str); 1] = [("store", include_str!("../migrations/1-store.sql"))];
+const MIGRATIONS: [(&str, &str); 2] =
+    [("store", include_str!("../migrations/1-store.sql")), ("jobs", include_str!("../migrations/2-jobs.sql"))];
 
 /// SQLite runs a thread for each, and reads are short.
 const READERS: u32 = 8;

@@ -3,8 +3,8 @@
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Arguments, Row as _};
 use wasmill_model::{
-    BlockId, EntryId, Epoch, Generation, GridPath, GroupId, Hash, Mode, NodeId, Role, Secret, Timestamp, TokenId,
-    UserId,
+    BlockId, EntryId, Epoch, Generation, GridPath, GroupId, Hash, JobId, Mode, NodeId, Role, Secret, Timestamp,
+    TokenId, UserId,
 };
 
 use crate::{Error, Result};
@@ -124,7 +124,7 @@ macro_rules! numbers {
     };
 }
 
-numbers!(BlockId, EntryId, Epoch, Generation, GroupId, Mode, NodeId, TokenId, UserId);
+numbers!(BlockId, EntryId, Epoch, Generation, GroupId, JobId, Mode, NodeId, TokenId, UserId);
 
 stored! {
     i64 as i64: |it| *it, Some(it);

@@ -3,14 +3,25 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::rc::Rc;
+
+/// Bytes that can be read at any offset.
+pub trait ReadAt {
+    /// Fills all of `buffer`, or fails.
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+impl ReadAt for File {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(self, buffer, offset)
+    }
+}
 
 /// Some bytes of a descriptor: a whole file, or one of the many in a pack. Reading consumes it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Extent {
     /// What holds the bytes.
-    pub file: Arc<File>,
+    pub file: Rc<dyn ReadAt>,
     /// Where they lie in it.
     pub range: Range<u64>,
 }
@@ -25,6 +36,12 @@ impl Extent {
     pub fn slice(&self, range: Range<u64>) -> Extent {
         let absolute = |offset: u64| self.range.start + offset.min(self.size());
         Extent { file: self.file.clone(), range: absolute(range.start.min(range.end))..absolute(range.end) }
+    }
+}
+
+impl ReadAt for Extent {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.slice(offset..u64::MAX).read_exact(buffer)
     }
 }
 

@@ -4,7 +4,7 @@ mod boundary;
 mod extent;
 mod lines;
 
-pub use extent::Extent;
+pub use extent::{Extent, ReadAt};
 pub use lines::Lines;
 
 /// Why a file gave no more records.

@@ -135,7 +135,7 @@ mod tests {
     fn extent(content: &[u8]) -> Extent {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&[b"x\r", content, b"\ny"].concat()).unwrap();
-        Extent { file: file.into(), range: 2..2 + content.len() as u64 }
+        Extent { file: std::rc::Rc::new(file), range: 2..2 + content.len() as u64 }
     }
 
     fn read(file: &Extent, split: usize, batch: usize) -> Result<Vec<Vec<u8>>, Error> {

@@ -32,6 +32,8 @@ ids! {
     TokenId(u64);
     /// Names a file or a folder through renames and appends. A file that replaces it has another.
     EntryId(u64);
+    /// Names a job, and the input that it holds. The next number names the output that it holds.
+    JobId(u64);
     /// Names a block in the catalog. Nodes know it by its hash.
     BlockId(u64);
     /// Names one writing of a block to one node, so that a late order cannot delete a later one.

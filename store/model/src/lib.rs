@@ -16,7 +16,7 @@ pub use blake3::Hash;
 pub use bstr::BString;
 pub use entry::{Change, Created, Entry, Kind, MAX_REPLICAS, Mode, Page, Quota, QuotaUse, Trashed, Unfinished};
 pub use glob::NameGlob;
-pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, NodeId, TokenId, UserId};
+pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, JobId, NodeId, TokenId, UserId};
 pub use jiff::Timestamp;
 pub use node::{DamagedFile, Fsck, NodeInfo, NodeState, Role, Space};
 pub use path::{BadPath, GridPath};
@@ -32,7 +32,7 @@ pub struct FileRef {
     pub location: BString,
     /// Its length in bytes.
     pub len: u64,
-    /// Differs whenever the content may.
+    /// Differs whenever the content may. On a grid it is the file's id, and where it starts in all of its job's input.
     pub version: [u64; 2],
 }
 

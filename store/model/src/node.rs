@@ -14,9 +14,9 @@ use crate::{BlockId, GridPath, NodeId};
 pub enum Role {
     /// It holds replicas.
     Storage,
-    /// It holds none.
+    /// It runs tasks.
     Compute,
-    /// It holds replicas, and may be given tasks.
+    /// It does both.
     Both,
 }
 
@@ -99,6 +99,11 @@ pub struct DamagedFile {
 }
 
 impl Role {
+    /// Whether it runs tasks.
+    pub fn computes(self) -> bool {
+        self != Role::Storage
+    }
+
     /// Whether it holds replicas.
     pub fn stores(self) -> bool {
         self != Role::Compute

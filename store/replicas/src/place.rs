@@ -45,6 +45,16 @@ impl Cluster {
         self.with_room(size, &[]).count()
     }
 
+    /// The rack that a node is in.
+    pub fn rack(&self, id: NodeId) -> Option<&str> {
+        self.nodes.get(&id).map(|node| node.enrolment.rack.as_str())
+    }
+
+    /// Whether a node could take a replica of `size` bytes, and is as good a choice as any.
+    pub fn is_willing(&self, now: Timestamp, id: NodeId, size: u32) -> bool {
+        self.with_room(size, &[]).any(|(other, _)| other == id) && !self.is_draining(id) && !self.is_shunned(now, id)
+    }
+
     /// Whether a node is being emptied.
     pub fn is_draining(&self, id: NodeId) -> bool {
         self.nodes.get(&id).is_some_and(|node| node.enrolment.draining)
@@ -72,8 +82,7 @@ impl Cluster {
 
     /// How many of `holders` are in this node's rack.
     pub(crate) fn in_rack(&self, id: NodeId, holders: &[NodeId]) -> usize {
-        let rack = |id| self.nodes.get(id).map(|node| &node.enrolment.rack);
-        holders.iter().filter(|holder| rack(holder) == rack(&id)).count()
+        holders.iter().filter(|&&holder| self.rack(holder) == self.rack(id)).count()
     }
 
     fn with_room(&self, size: u32, holders: &[NodeId]) -> impl Iterator<Item = (NodeId, &Node)> {

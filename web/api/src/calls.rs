@@ -1,14 +1,15 @@
 //! One method for each route that takes and gives JSON.
 
 use ureq::http::Method;
+use wasmill_job::{Job, JobId, JobInfo, Listed, TaskInfo, TaskLog};
 use wasmill_model::{
     Change, Entry, Fsck, GridPath, Group, NewToken, NodeId, NodeInfo, Page, Quota, QuotaUse, TokenId, TokenInfo,
     Trashed, User,
 };
 
 use crate::{
-    Client, Error, FsckQuery, JoinTokenRequest, ListQuery, NodeChange, RemoveNodeQuery, RemoveQuery, Restore,
-    TokenRequest, Transfer, TrashQuery,
+    AfterQuery, Client, Error, FsckQuery, JobsQuery, JoinTokenRequest, ListQuery, NodeChange, RemoveNodeQuery,
+    RemoveQuery, Restore, TokenRequest, Transfer, TrashQuery, WaitQuery,
 };
 
 type Result<T> = std::result::Result<T, Error>;
@@ -114,6 +115,30 @@ impl Client {
 
     pub fn remove_node(&self, node: NodeId, query: &RemoveNodeQuery) -> Result<()> {
         self.change(Method::DELETE, (&format!("nodes/{node}"), None), query, &())
+    }
+
+    pub fn submit(&self, job: &Job, wait: f64) -> Result<JobInfo> {
+        self.change(Method::POST, ("jobs", None), &WaitQuery { wait: Some(wait) }, job)
+    }
+
+    pub fn jobs(&self, query: &JobsQuery) -> Result<Listed<JobInfo>> {
+        self.get("jobs", None, query)
+    }
+
+    pub fn job(&self, id: JobId, wait: f64) -> Result<JobInfo> {
+        self.get(&format!("jobs/{id}"), None, &WaitQuery { wait: Some(wait) })
+    }
+
+    pub fn kill(&self, id: JobId) -> Result<JobInfo> {
+        self.change(Method::POST, (&format!("jobs/{id}/kill"), None), &(), &())
+    }
+
+    pub fn tasks(&self, id: JobId, after: Option<u64>) -> Result<Listed<TaskInfo>> {
+        self.get(&format!("jobs/{id}/tasks"), None, &AfterQuery { after })
+    }
+
+    pub fn logs(&self, id: JobId, after: Option<u64>) -> Result<Listed<TaskLog>> {
+        self.get(&format!("jobs/{id}/logs"), None, &AfterQuery { after })
     }
 
     pub fn fsck(&self, query: &FsckQuery) -> Result<Fsck> {

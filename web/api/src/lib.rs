@@ -1,4 +1,5 @@
-//! What the REST API takes, and a client for it. What it gives is in `wasmill-model`. Knows no SQL and no QUIC.
+//! What the REST API takes, and a client for it. What it gives is in `wasmill-model` and `wasmill-job`.
+//! Knows no SQL and no QUIC.
 
 mod calls;
 mod client;
@@ -8,12 +9,15 @@ pub use client::{Client, Error};
 use serde::{Deserialize, Serialize};
 pub use transfer::Version;
 use utoipa::{IntoParams, ToSchema};
+use wasmill_job::JobState;
 use wasmill_model::{BlockId, EntryId, GridPath, Reason};
 
 /// A mutation that is sent again with the same value in this header takes effect once.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// The most entries in one page.
 pub const MAX_PAGE: u32 = 10_000;
+/// The longest that one request may wait for a job.
+pub const MAX_WAIT_SECONDS: u64 = 3600;
 
 /// An error, as RFC 9457 describes one.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -124,6 +128,40 @@ pub struct FsckQuery {
     pub after: Option<BlockId>,
     /// Only see that each replica is there and has its size.
     pub quick: bool,
+}
+
+/// How long to wait for a job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaitQuery {
+    /// Answer when the job has ended, or after so many seconds.
+    #[param(minimum = 0, maximum = 3600)]
+    pub wait: Option<f64>,
+}
+
+/// Which jobs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct JobsQuery {
+    /// Only those in this state.
+    pub state: Option<JobState>,
+    /// Only this user's.
+    pub user: Option<String>,
+    /// Only those with these labels, written `NAME=VALUE` with commas between.
+    pub label: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<u64>,
+}
+
+/// Where to go on from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AfterQuery {
+    /// The `next` of the page before, or the id of the last event.
+    pub after: Option<u64>,
 }
 
 /// A move or a copy.

@@ -42,7 +42,7 @@ pub struct Named<T>(pub T);
 pub struct Asked<T>(pub T);
 
 /// A JSON body. Until it is [`Sent::by`] someone it cannot be used, since a retry's digest must cover it.
-pub struct Sent<T>(T, wasmill_model::Hash);
+pub struct Sent<T, const MAX_BYTES: u64 = MAX_JSON_BYTES>(T, wasmill_model::Hash);
 
 /// A body of any length, and that length if it is known.
 pub struct Upload(pub StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>, pub Option<u64>);
@@ -65,10 +65,9 @@ impl FromRequestParts<Arc<Coordinator>> for Signed {
         if let Some(key) = parts.headers.get(IDEMPOTENCY_KEY) {
             let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
             let key = key.ok_or_else(|| Reason::Invalid.because("an idempotency key is 1 to 255 ASCII characters"))?;
-            // An upload is the same one wherever it resumes.
-            let query = parts.uri.query().unwrap_or_default().split('&');
-            let query: Vec<_> =
-                query.filter(|pair| !pair.starts_with("offset=") && !pair.starts_with("prefix=")).collect();
+            // A request is the same one wherever it resumes, and however long it waits.
+            let is_kept = |pair: &&str| !["offset=", "prefix=", "wait="].iter().any(|name| pair.starts_with(name));
+            let query: Vec<_> = parts.uri.query().unwrap_or_default().split('&').filter(is_kept).collect();
             let digest = blake3::hash(format!("{} {} {}", parts.method, parts.uri.path(), query.join("&")).as_bytes());
             caller.retry = Some(Retry { key: key.into(), digest });
         }
@@ -103,24 +102,26 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
     }
 }
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
+impl<S: Send + Sync, T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<S> for Sent<T, MAX_BYTES> {
     type Rejection = Refused;
 
     /// Whatever its content type, since `curl -d` sends another. No body is an empty object.
-    async fn from_request(request: Request, state: &S) -> Result<Sent<T>> {
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
         let (Upload(body, len), mut text) = (Upload::from_request(request, state).await?, Vec::new());
-        if len.unwrap_or(0) <= MAX_JSON_BYTES {
-            body.take(MAX_JSON_BYTES + 1).read_to_end(&mut text).await.map_err(invalid)?;
+        if len.unwrap_or(0) <= MAX_BYTES {
+            body.take(MAX_BYTES + 1).read_to_end(&mut text).await.map_err(invalid)?;
         }
-        if len.unwrap_or(text.len() as u64) > MAX_JSON_BYTES {
-            return Err(Reason::TooLarge.because("a JSON body may be 64 KiB at most").into());
+        if len.unwrap_or(text.len() as u64) > MAX_BYTES {
+            return Err(Reason::TooLarge
+                .because(format_args!("this JSON body may be {} KiB at most", MAX_BYTES >> 10))
+                .into());
         }
         let value = serde_json::from_slice(if text.is_empty() { b"{}" } else { &text });
         Ok(Sent(value.map_err(|error| invalid(format_args!("the JSON body is wrong: {error}")))?, blake3::hash(&text)))
     }
 }
 
-impl<T> Sent<T> {
+impl<T, const MAX_BYTES: u64> Sent<T, MAX_BYTES> {
     pub fn by(self, Signed(caller): Signed) -> (Caller, T) {
         (caller.sending(self.1), self.0)
     }

@@ -3,6 +3,7 @@
 
 mod content;
 mod extract;
+mod jobs;
 mod listen;
 mod names;
 mod people;

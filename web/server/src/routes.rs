@@ -15,12 +15,13 @@ use wasmill_coordinator::Coordinator;
 use wasmill_model::{BlockId, Reason};
 
 use crate::problem::Refused;
-use crate::{content, names, people, running};
+use crate::{content, jobs, names, people, running};
 
 /// Each route's tag says who may call it.
-const TAGS: [(&str, &str); 5] = [
+const TAGS: [(&str, &str); 6] = [
     ("files", "For whoever the permissions of the files allow"),
     ("own", "For every user, about that user's own things"),
+    ("jobs", "For a job's submitter, and for admins"),
     ("tokens", "For a token's own user, and for admins"),
     ("admin", "For admins"),
     ("public", "For anyone, with no token"),
@@ -40,6 +41,13 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
         routes!(names::copy),
         routes!(names::trash, names::empty_trash),
         routes!(names::restore),
+        routes!(jobs::submit, jobs::list_jobs),
+        routes!(jobs::job),
+        routes!(jobs::kill),
+        routes!(jobs::tasks),
+        routes!(jobs::logs),
+        routes!(jobs::progress),
+        routes!(jobs::feed),
         routes!(people::me),
         routes!(people::users, people::add_user),
         routes!(people::groups, people::add_group),

@@ -48,6 +48,9 @@ pub struct Settings {
     /// How long an upload that broke off can be resumed
     #[arg(long, value_name = "TIME", env = "WASMILL_KEEP_UPLOADS", default_value = "1d")]
     keep_uploads: Duration,
+    /// How long a job that has ended is kept, with its tasks and logs
+    #[arg(long, value_name = "TIME", env = "WASMILL_KEEP_JOBS", default_value = "7d")]
+    keep_jobs: Duration,
     /// How long certificates last. Each is renewed after a third of that
     #[arg(long, value_name = "TIME", env = "WASMILL_CERTIFICATE_LIFETIME", default_value = "90d", value_parser = lifetime)]
     certificate_lifetime: Duration,
@@ -95,6 +98,7 @@ impl Settings {
             scrub_every: *self.scrub_every,
             keep_trash: *self.keep_trash,
             keep_uploads: *self.keep_uploads,
+            keep_jobs: *self.keep_jobs,
             certificate_lifetime: *self.certificate_lifetime,
         };
         let config = Config {

@@ -13,8 +13,10 @@ use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
-use wasmill_model::Role;
+use wasmill_model::{Role, Size};
 use wasmill_node::member::{self, Member};
+
+use crate::local;
 
 #[derive(Args)]
 pub struct Up {
@@ -29,7 +31,7 @@ pub struct Up {
     #[arg(long, value_name = "IP:PORT", env = "WASMILL_NODE_LISTEN", help_heading = "Node")]
     node_listen: Option<SocketAddr>,
     #[command(flatten)]
-    storage: Storage,
+    node: NodeSettings,
 }
 
 #[derive(Args)]
@@ -63,7 +65,7 @@ pub struct Join {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    storage: Storage,
+    node: NodeSettings,
 }
 
 #[derive(Args)]
@@ -78,7 +80,7 @@ struct Common {
 
 #[derive(Args)]
 #[command(next_help_heading = "Node")]
-struct Storage {
+struct NodeSettings {
     /// A folder for blocks, one on each disk; may be repeated [default: one within --dir]
     #[arg(long, value_name = "DIR", env = "WASMILL_DISK", value_delimiter = ',')]
     disk: Vec<PathBuf>,
@@ -88,6 +90,46 @@ struct Storage {
     /// What the node is for: storage, compute or both
     #[arg(long, env = "WASMILL_ROLE", default_value = "both")]
     role: Role,
+    /// Tasks to run at once [default: all cores]
+    #[arg(long, value_name = "N", env = "WASMILL_CORES", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    cores: Option<u32>,
+    /// What its tasks may use together [default: all of the machine's, or of its control group's]
+    #[arg(long, value_name = "SIZE", env = "WASMILL_MEMORY")]
+    memory: Option<Size>,
+    /// Where tasks keep the shuffle [default: within --dir]
+    #[arg(long, value_name = "DIR", env = "WASMILL_SCRATCH")]
+    scratch: Option<PathBuf>,
+    /// Run tasks even if this system lacks Landlock or seccomp to confine them
+    #[arg(long, env = "WASMILL_UNCONFINED", value_parser = clap::builder::BoolishValueParser::new())]
+    unconfined: bool,
+}
+
+impl NodeSettings {
+    /// With no way to a coordinator yet.
+    fn config(self, dir: PathBuf) -> std::io::Result<member::Config> {
+        let NodeSettings { disk, rack, role, cores, memory, scratch, unconfined } = self;
+        let (program, cores) = (local::own_program()?, cores.unwrap_or_else(local::all_cores));
+        let tasks = wasmill_node::Config {
+            program,
+            cores,
+            scratch: scratch.unwrap_or(dir.join("scratch")),
+            cache: Some(dir.join("modules")),
+        };
+        let (token, coordinator, listen, advertise) = Default::default();
+        Ok(member::Config {
+            dir,
+            token,
+            coordinator,
+            listen,
+            advertise,
+            disks: disk,
+            rack,
+            role,
+            tasks,
+            memory,
+            unconfined,
+        })
+    }
 }
 
 impl Up {
@@ -99,9 +141,8 @@ impl Up {
             let (listen, advertise) = leader.place_for_node(self.node_listen);
             let (dir, token) = (dir.join("node"), Some(leader.grid.invite().await?));
             let _lock = claim(&dir)?;
-            let (coordinator, Storage { disk, rack, role }) = (Some(leader.inner_address()), self.storage);
-            let config =
-                member::Config { dir, token, coordinator, listen: Some(listen), advertise, disks: disk, rack, role };
+            let (coordinator, listen) = (Some(leader.inner_address()), Some(listen));
+            let config = member::Config { token, coordinator, listen, advertise, ..self.node.config(dir)? };
             let mut node = Member::start(config).await?;
             let server = node.server.clone();
             let mut running = tokio::spawn(async move { node.run().await });
@@ -126,16 +167,12 @@ impl Lead {
 
 impl Join {
     pub fn run(self) -> anyhow::Result<()> {
-        let Storage { disk, rack, role } = self.storage;
         let config = member::Config {
-            dir: self.dir.clone(),
             token: self.join.map(|token| token.parse()).transpose().map_err(|error| anyhow!("--join: {error}"))?,
             coordinator: self.coordinator.map(|address| address.with_port(address::PORT)),
             listen: self.listen,
             advertise: self.advertise.map(|address| (address.host, address.port)),
-            disks: disk,
-            rack,
-            role,
+            ..self.node.config(self.dir.clone())?
         };
         self.common.run(&self.dir, async |mut stopped| {
             let mut node = tokio::select! {

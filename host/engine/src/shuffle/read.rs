@@ -1,10 +1,9 @@
 //! Finds and reads a reduce's buckets in every segment.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
+use wasmill_formats::{Extent, ReadAt};
 use wasmill_job::{Fault, Reduce};
 
 use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, checksum};
@@ -28,16 +27,16 @@ pub struct Piece {
 }
 
 #[derive(Clone, Copy)]
-struct Stored {
-    number: u32,
-    len: usize,
-    checksum: u64,
+pub struct Stored {
+    pub number: u32,
+    pub len: usize,
+    pub checksum: u64,
 }
 
 struct Segments<'a> {
     supplies: &'a dyn Supplies,
     first: usize,
-    open: VecDeque<File>,
+    open: VecDeque<Extent>,
 }
 
 impl<'a> Pieces<'a> {
@@ -94,7 +93,7 @@ impl Piece {
 }
 
 impl Segments<'_> {
-    fn file(&mut self, index: usize) -> Result<&File, Fault> {
+    fn file(&mut self, index: usize) -> Result<&Extent, Fault> {
         let end = self.first + self.open.len();
         if !(self.first..end).contains(&index) {
             if index != end || self.open.len() >= MAX_OPEN {
@@ -117,22 +116,23 @@ pub fn fingerprint(reduce: &Reduce, supplies: &dyn Supplies, hasher: &mut blake3
 }
 
 /// For each run, where the wanted buckets start and those of them that hold records. `None` if damaged.
-fn read_index(file: &File, wanted: &Range<u32>) -> Option<Vec<(u64, Vec<Stored>)>> {
-    let (size, mut run_at, mut runs) = (file.metadata().ok()?.len(), 0, Vec::new());
+pub fn read_index(file: &Extent, wanted: &Range<u32>) -> Option<Vec<(u64, Vec<Stored>)>> {
+    let (size, mut run_at, mut runs) = (file.size(), 0, Vec::new());
     loop {
         let mut header = [[0; 4]; HEADER_BYTES / 4];
         file.read_exact_at(header.as_flattened_mut(), run_at).ok()?;
-        let [count, is_last] = [header[1], header[2]].map(u32::from_le_bytes);
+        let [count, is_last, first] = [header[1], header[2], header[3]].map(u32::from_le_bytes);
+        let (from, to) = (wanted.start.checked_sub(first)?, wanted.end.checked_sub(first)?);
         let run_len = u64::from_le_bytes(*header.as_flattened().last_chunk()?);
         let entry_at = |bucket: u32| (HEADER_BYTES + INDEX_ENTRY_BYTES * bucket as usize) as u64;
-        if header[0] != MAGIC || wanted.end > count || !(entry_at(count)..=size - run_at).contains(&run_len) {
+        if header[0] != MAGIC || to > count || !(entry_at(count)..=size - run_at).contains(&run_len) {
             return None;
         }
         // The entry before the first says where that starts.
         let mut index = vec![[[0; 8]; 2]; wanted.len() + 1];
-        let at = run_at + entry_at(wanted.start) - INDEX_ENTRY_BYTES as u64;
+        let at = run_at + entry_at(from) - INDEX_ENTRY_BYTES as u64;
         file.read_exact_at(index.as_flattened_mut().as_flattened_mut(), at).ok()?;
-        let start = if wanted.start == 0 { entry_at(count) } else { u64::from_le_bytes(index[0][0]) };
+        let start = if from == 0 { entry_at(count) } else { u64::from_le_bytes(index[0][0]) };
         let (mut before, mut buckets) = (start, Vec::new());
         for (number, entry) in wanted.clone().zip(&index[1..]) {
             let [end, expected] = entry.map(u64::from_le_bytes);

@@ -2,11 +2,13 @@
 
 #[cfg(target_os = "linux")]
 mod confine;
+mod input;
 mod supplies;
 mod unpack;
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::rc::Rc;
 
 use wasmill_engine::Engine;
 use wasmill_job::Fault;
@@ -28,11 +30,12 @@ pub fn serve() -> io::Result<()> {
     #[cfg(not(target_os = "linux"))]
     let confined = false;
     channel.send(&confined, &[])?;
-    let thread = std::thread::Builder::new().stack_size(wasmill_sandbox::STACK_BYTES).spawn(move || obey(&channel))?;
+    let thread =
+        std::thread::Builder::new().stack_size(wasmill_sandbox::STACK_BYTES).spawn(move || obey(&Rc::new(channel)))?;
     thread.join().map_err(|_| io::Error::other("the executor panicked"))?
 }
 
-fn obey(channel: &Channel) -> io::Result<()> {
+fn obey(channel: &Rc<Channel>) -> io::Result<()> {
     let (mut engine, loader) = (Engine::default(), Loader::default());
     loop {
         let (order, mut files) = channel.receive()?;

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use wasmill_engine::{Purpose, Supplies};
@@ -13,7 +13,8 @@ use wasmill_job::Fault;
 use wasmill_model::Hash;
 use wasmill_sandbox::{Module, Sandbox};
 
-use crate::protocol::{Assignment, Channel, Need, Request};
+use super::input::InputFile;
+use crate::protocol::{Answer, Assignment, Channel, Need, Packed, Request};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// More than one job uses, so that a job's tasks load theirs once.
@@ -27,25 +28,34 @@ pub struct Loader {
 }
 
 pub struct TaskSupplies<'a> {
-    channel: &'a Channel,
+    channel: &'a Rc<Channel>,
     loader: &'a Loader,
     assignment: &'a Assignment,
-    pack: Arc<File>,
+    pack: Rc<File>,
+    /// For each split, which run of splits of one file it is in, and the last split of that run.
+    runs: Vec<(usize, usize)>,
+    /// The run that was asked for last.
+    open: RefCell<Option<(usize, Extent)>>,
     last_progress: Cell<Instant>,
 }
 
 impl<'a> TaskSupplies<'a> {
-    pub fn new(channel: &'a Channel, loader: &'a Loader, assignment: &'a Assignment, pack: File) -> Self {
-        TaskSupplies { channel, loader, assignment, pack: Arc::new(pack), last_progress: Cell::new(Instant::now()) }
+    pub fn new(channel: &'a Rc<Channel>, loader: &'a Loader, assignment: &'a Assignment, pack: File) -> Self {
+        let mut runs = Vec::new();
+        for (run, splits) in assignment.task.splits().chunk_by(|a, b| a.file == b.file).enumerate() {
+            runs.extend(std::iter::repeat_n((run, runs.len() + splits.len() - 1), splits.len()));
+        }
+        let (pack, open, last_progress) = (Rc::new(pack), RefCell::default(), Cell::new(Instant::now()));
+        TaskSupplies { channel, loader, assignment, pack, runs, open, last_progress }
     }
 
-    fn ask(&self, need: Need) -> Result<Vec<File>, Fault> {
+    fn ask(&self, need: Need) -> Result<(Answer, Vec<File>), Fault> {
         self.channel.send(&Request::Need(need), &[])?;
-        Ok(self.channel.receive().map(|((), files)| files)?)
+        Ok(self.channel.receive()?)
     }
 
     fn ask_for_one(&self, need: Need) -> Result<File, Fault> {
-        self.ask(need)?.pop().ok_or_else(|| Fault::Grid("its executor has too many files open".to_owned()))
+        self.ask(need)?.1.pop().ok_or_else(|| Fault::Grid("its executor has too many files open".to_owned()))
     }
 }
 
@@ -72,15 +82,32 @@ impl Supplies for TaskSupplies<'_> {
     }
 
     fn input(&self, split: usize) -> Result<Extent, Fault> {
-        let (file, start) = match self.assignment.packed[split] {
-            Some(start) => (self.pack.clone(), start),
-            None => (Arc::new(self.ask_for_one(Need::Input(split))?), 0),
-        };
-        Ok(Extent { file, range: start..start + self.assignment.task.splits()[split].file.file.len })
+        let ((run, last), len) = (self.runs[split], self.assignment.task.splits()[split].file.file.len);
+        let mut open = self.open.borrow_mut();
+        open.take_if(|(other, _)| *other != run);
+        let (_, extent) = open.get_or_insert_with(|| match &self.assignment.packed[run][..] {
+            [Packed { range, at }] if *range == (0..len) => {
+                (run, Extent { file: self.pack.clone(), range: *at..at + len })
+            }
+            packed => {
+                let file = InputFile::new(self.channel.clone(), self.pack.clone(), last, packed.to_vec());
+                (run, Extent { file: Rc::new(file), range: 0..len })
+            }
+        });
+        Ok(extent.clone())
     }
 
-    fn segments(&self, from: usize) -> Result<Vec<File>, Fault> {
-        self.ask(Need::Segments(from))
+    fn segments(&self, from: usize) -> Result<Vec<Extent>, Fault> {
+        let (Answer::Ranges(ranges), files) = self.ask(Need::Segments(from))? else { return Ok(Vec::new()) };
+        Ok(files.into_iter().zip(ranges).map(|(file, range)| Extent { file: Rc::new(file), range }).collect())
+    }
+
+    fn parts_are_final(&self) -> bool {
+        self.assignment.parts_are_final
+    }
+
+    fn restart(&self) -> Result<(), Fault> {
+        self.ask(Need::Restart).map(drop)
     }
 
     fn create(&self, purpose: Purpose) -> Result<File, Fault> {

@@ -13,8 +13,11 @@ use papers::{Enrolment, Papers};
 use tokio::sync::watch;
 use wasmill_blocks::{DiskError, Disks, Server, blocking};
 use wasmill_job::control::{Hello, Reply, Request};
-use wasmill_model::{JoinToken, NodeId, Role, Space};
+use wasmill_model::{JoinToken, NodeId, Role, Size, Space};
 use wasmill_net::{Connection, Endpoint, Frame, Name};
+
+use crate::Node;
+use crate::worker::Worker;
 
 const BEAT: Duration = Duration::from_secs(1);
 /// For a handshake or an answer. A coordinator that has restarted says so sooner.
@@ -39,6 +42,12 @@ pub struct Config {
     pub rack: String,
     /// What it is for.
     pub role: Role,
+    /// How it runs tasks, unless it only stores.
+    pub tasks: crate::Config,
+    /// What its tasks may use together, if not all of the machine's memory.
+    pub memory: Option<Size>,
+    /// Whether to run tasks even where the system cannot confine their executors.
+    pub unconfined: bool,
 }
 
 /// A node that has joined.
@@ -48,6 +57,7 @@ pub struct Member {
     config: Config,
     papers: Papers,
     endpoint: Arc<Endpoint>,
+    worker: Option<Arc<Worker>>,
 }
 
 /// Why a node stopped, or lost touch.
@@ -68,6 +78,13 @@ pub enum Error {
     Busy(String),
     #[error("the coordinator is an earlier leader than one that this node has followed")]
     Stale,
+    #[error(
+        "this system lacks Landlock or seccomp, so tenants' code would be held by WebAssembly's own sandbox alone. \
+         Use Linux 5.13 or later, or add --unconfined, or --role storage"
+    )]
+    Unconfined,
+    #[error("tasks cannot be run: {0}")]
+    Tasks(String),
     #[error(transparent)]
     Disk(#[from] DiskError),
     #[error(transparent)]
@@ -78,6 +95,7 @@ impl Member {
     /// Joins if it has not yet, waiting for the coordinator if need be, and opens the disks.
     pub async fn start(config: Config) -> Result<Member, Error> {
         let mut papers = Papers::open(&config)?;
+        let tasks = config.role.computes().then(|| prepare_for_tasks(&config)).transpose()?;
         let mut complaint = String::new();
         let (node, identity) = loop {
             if let Some(enrolled) = papers.identity() {
@@ -104,7 +122,9 @@ impl Member {
         };
         let disks =
             Disks::open(&roots, &format!("node {node} of grid {}", &blake3::hash(&identity.authority).to_hex()[..32]))?;
-        Ok(Member { server: Server::start(node, disks, endpoint.clone()), config, papers, endpoint })
+        let server = Server::start(node, disks, endpoint.clone());
+        let worker = tasks.map(|tasks| Worker::start(tasks, server.clone()));
+        Ok(Member { server, config, papers, endpoint, worker })
     }
 
     /// Keeps in touch, through any number of failures. Returns only if the grid wants no more of this node.
@@ -145,28 +165,50 @@ impl Member {
         let port = self.endpoint.address().map_err(wasmill_net::Error::from)?.port();
         let address = self.config.advertise.as_ref().map(|(host, other)| format!("{host}:{}", other.unwrap_or(port)));
         let certified = self.papers.enrolment.as_ref().map_or(0, |enrolment| enrolment.certified);
-        let mut request =
-            Request::Hello(Hello { node, address, rack: self.config.rack.clone(), role: self.config.role, certified });
-        loop {
-            let is_first = matches!(request, Request::Hello(_));
-            match ask(&connection, &mut self.papers, request).await? {
-                Reply::Welcome { key, now } => self.server.follow(self.papers.epoch, key, now),
-                _ => self.show_certificate()?,
+        let total = self.worker.as_ref().map(|worker| worker.node.capacity());
+        let capacity = total.map(|total| (total.cores, self.config.memory.unwrap_or(total.memory)));
+        let (rack, role, engine) = (self.config.rack.clone(), self.config.role, wasmill_job::ENGINE_VERSION);
+        self.report(&connection, Request::Hello(Hello { node, address, rack, role, capacity, engine, certified }))
+            .await?;
+        complaint.clear();
+        tracing::info!("node {node} is in touch with the coordinator at {}", self.papers.coordinator);
+
+        let work = self.worker.clone().map(|worker| worker.serve(connection.clone(), self.papers.epoch));
+        let beat = async {
+            loop {
+                let space = *space.borrow();
+                self.report(&connection, Request::Beat(space)).await?;
+                if let Ok(closed) = tokio::time::timeout(BEAT, connection.closed()).await {
+                    return Err(Error::Net(closed.into()));
+                }
             }
-            if is_first {
-                complaint.clear();
-                tracing::info!("node {node} is in touch with the coordinator at {}", self.papers.coordinator);
-            } else if let Ok(closed) = tokio::time::timeout(BEAT, connection.closed()).await {
-                return Err(Error::Net(closed.into()));
-            }
-            request = Request::Beat(*space.borrow());
+        };
+        tokio::select! {
+            ended = beat => ended,
+            Some(error) = futures_util::future::OptionFuture::from(work) => Err(error.into()),
         }
+    }
+
+    async fn report(&mut self, connection: &Connection, request: Request) -> Result<(), Error> {
+        match ask(connection, &mut self.papers, request).await? {
+            Reply::Welcome { key, now } => self.server.follow(self.papers.epoch, key, now),
+            _ => self.show_certificate()?,
+        }
+        Ok(())
     }
 
     fn show_certificate(&self) -> Result<(), Error> {
         self.papers
             .identity()
             .map_or(Ok(()), |(_, identity): (NodeId, _)| Ok(self.endpoint.identify(&identity, false)?))
+    }
+}
+
+fn prepare_for_tasks(config: &Config) -> Result<Node, Error> {
+    let node = Node::start(config.tasks.clone()).map_err(|error| Error::Tasks(error.to_string()))?;
+    match node.can_confine().map_err(|fault| Error::Tasks(fault.to_string()))? || config.unconfined {
+        true => Ok(node),
+        false => Err(Error::Unconfined),
     }
 }
 

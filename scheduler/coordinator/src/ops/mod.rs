@@ -3,6 +3,7 @@
 mod accounts;
 mod download;
 mod intake;
+mod jobs;
 mod names;
 mod nodes;
 mod tarball;
@@ -11,6 +12,7 @@ mod upload;
 
 use std::time::Duration;
 
+pub use jobs::JobFilter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use upload::{Put, Resume};

@@ -80,6 +80,12 @@ impl Coordinator {
         Ok(found)
     }
 
+    /// Has a block's replicas read through, because a task could not read one.
+    pub(crate) async fn look_into(self: Arc<Self>, block: BlockId) -> Result<()> {
+        let located = blocks::locate(&mut self.db.read().await?, &[block]).await?;
+        self.inspect(&located, |replica| replica.state == State::Stored, true).await.map(drop)
+    }
+
     pub(crate) async fn record_findings(&self, findings: &[(BlockId, Replica, State)]) -> Result<()> {
         if findings.is_empty() {
             return Ok(());

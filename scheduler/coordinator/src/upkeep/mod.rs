@@ -12,6 +12,7 @@ pub use inspect::tend;
 use wasmill_catalog::{chores, trash, uploads};
 use wasmill_replicas::Event;
 
+use crate::jobs::journal;
 use crate::{Coordinator, Result, ops};
 
 /// How long a loop rests when it has found nothing to do, or has failed.
@@ -21,6 +22,7 @@ pub fn start(grid: &Arc<Coordinator>) {
     tokio::spawn(repair::run(grid.clone()));
     tokio::spawn(pack::run(grid.clone()));
     tokio::spawn(tidy(grid.clone()));
+    tokio::spawn(grid.clone().keep_journal());
     tokio::spawn(keep_time(grid.clone()));
 }
 
@@ -40,11 +42,12 @@ async fn tidy(grid: Arc<Coordinator>) {
 
 async fn tidy_once(grid: &Coordinator) -> Result<bool> {
     let mut tx = grid.db.write().await?;
-    let [trashed, touched] = [grid.periods.keep_trash, grid.periods.keep_uploads]
+    let [trashed, touched, ended] = [grid.periods.keep_trash, grid.periods.keep_uploads, grid.periods.keep_jobs]
         .map(|period| tx.now.checked_sub(period).unwrap_or(wasmill_model::Timestamp::MIN));
     let found = trash::expire(&mut tx, trashed).await?
         | uploads::expire(&mut tx, touched).await?
         | ops::expire_answers(&mut tx).await?
+        | journal::clean_up(&mut tx, ended).await?
         | chores::reap(&mut tx).await?
         | chores::settle(&mut tx).await?;
     if found {

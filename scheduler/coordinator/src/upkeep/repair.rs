@@ -170,12 +170,7 @@ impl Coordinator {
             let lot = (u64::from(source.node.0) ^ replica.generation.0).wrapping_mul(0x9e37_79b9) as u16;
             (source.state, self.nodes.cluster().is_shunned(Timestamp::now(), source.node), lot)
         });
-        let grant = |source: &Replica| {
-            Some((
-                self.nodes.session(source.node)?.peer.clone(),
-                self.nodes.grant(source.node, Action::Raw(id(source))),
-            ))
-        };
+        let grant = |source: &Replica| self.nodes.ticket(source.node, Action::Raw(id(source)), Duration::ZERO);
         let copy = Action::Copy(id(&replica), sources.iter().filter_map(grant).collect());
         let outcome = self.nodes.store(node, id(&replica), copy, Default::default()).await;
 

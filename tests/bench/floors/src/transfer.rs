@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use wasmill_blocks::{Action, Block, Disks, Grant, Peer, Peers, ReplicaId, Reply, Sealed, Server};
+use wasmill_blocks::{Action, Block, Disks, Grant, Peer, Peers, ReplicaId, Reply, Sealed, Server, Ticket};
 use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{Epoch, Generation, NodeId, Secret, UserId};
 use wasmill_net::{Authority, Endpoint, Frame, Name};
@@ -61,7 +61,7 @@ pub async fn measure(path: &Path) -> anyhow::Result<Value> {
 
         let started = Instant::now();
         let replicate = async |block: &Block| {
-            let sources = vec![(source.clone(), grid.grant(Action::Raw(id(block, 0))))];
+            let sources = vec![Ticket { peer: source.clone(), grant: grid.grant(Action::Raw(id(block, 0))) }];
             order(&target, Action::Copy(id(block, round), sources), Bytes::new()).await.map(drop)
         };
         each().try_for_each_concurrent(AT_ONCE, replicate).await?;

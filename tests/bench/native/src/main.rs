@@ -50,7 +50,7 @@ fn main() -> anyhow::Result<()> {
     // SAFETY: the file has no name, and holds what `compile` returned.
     let module = unsafe { sandbox.load("wordcount", code) }?;
     let len = text.metadata()?.len();
-    let files = Files { module, text: Extent { file: Arc::new(text), range: 0..len } };
+    let files = Files { module, text: Extent { file: std::rc::Rc::new(text), range: 0..len } };
 
     let mut natively = |source: &mut dyn Source, sink: &mut dyn Sink| {
         let mut direct = Direct { source, sink, offered: false };
@@ -82,7 +82,15 @@ fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
     let shuffle =
         Arc::new(Shuffle { combiner: Some(Combiner::Native(Native::Sum)), partitioning: Partitioning::Hash(BUCKETS) });
     let (params, side_files, buffers) = (Default::default(), Vec::new(), Buffers::default());
-    let settings = Arc::new(Settings { engine: ENGINE_VERSION, params, side_files, seed: 0, time: 0, buffers });
+    let settings = Arc::new(Settings {
+        engine: ENGINE_VERSION,
+        params,
+        side_files,
+        seed: 0,
+        time: 0,
+        skip_bad_records: 0,
+        buffers,
+    });
     (0..len).step_by(SPLIT_BYTES as usize).map(move |start| {
         let splits = vec![Split { file: file.clone(), range: start..len.min(start + SPLIT_BYTES) }];
         let work = Work::Map { map: map.clone(), splits, shuffle: Some(shuffle.clone()) };
@@ -103,7 +111,7 @@ impl Supplies for Files {
         Ok(self.text.clone())
     }
 
-    fn segments(&self, from: usize) -> Result<Vec<File>, Fault> {
+    fn segments(&self, from: usize) -> Result<Vec<Extent>, Fault> {
         Err(Fault::SegmentLost(from as u32))
     }
 

@@ -1,0 +1,250 @@
+//! `wasmill submit` and `wasmill job`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::{Args, Subcommand};
+use wasmill_api::{Client, JobsQuery};
+use wasmill_job::{Job, JobId, JobInfo, JobState, Listed, TaskInfo};
+use wasmill_model::{GridPath, Reason, Timestamp};
+
+use crate::login::Access;
+use crate::progress::{self, Progress};
+use crate::report::{self, Failed, printable};
+use crate::show::{self, Out};
+
+/// How long one request waits for a job's end: with a bar to move, and without.
+const GLANCE_SECONDS: f64 = 0.2;
+const WAIT_SECONDS: f64 = 30.0;
+
+#[derive(Args)]
+pub struct Submit {
+    /// Print the job's number and return, without waiting for its end
+    #[arg(long, short)]
+    detach: bool,
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+#[derive(Args)]
+pub struct Jobs {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    pub access: Access,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List your jobs, newest first. An admin sees everyone's
+    Ls {
+        /// Only those in this state
+        #[arg(long, ignore_case = true)]
+        state: Option<JobState>,
+        /// Only this user's
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
+        /// Only those with this label; may be repeated
+        #[arg(long, value_name = "NAME=VALUE")]
+        label: Vec<String>,
+        /// The most to list
+        #[arg(long, short = 'n', value_name = "N", default_value = "50")]
+        limit: usize,
+    },
+    /// Show how a job stands, what it has used and counted, or why it failed
+    Show {
+        id: u64,
+        /// List its tasks instead
+        #[arg(long)]
+        tasks: bool,
+    },
+    /// Wait for a job's end, and exit as `submit` would
+    Wait { id: u64 },
+    /// Print what a job's tasks have logged
+    Logs { id: u64 },
+    /// Stop a job. It writes nothing
+    Kill { id: u64 },
+}
+
+impl Submit {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        let (client, out) = (self.access.client()?, Out::new(self.access.json));
+        let mut home = None;
+        for path in self.job.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")) {
+            let home = match &mut home {
+                Some(home) => home,
+                none => none.insert(GridPath::home(&client.me()?.name)),
+            };
+            *path = upload(&client, home, path).with_context(|| path.display().to_string())?.as_str().into();
+        }
+        if let Some(path) = self.job.data_mut().find(|path| path.to_str().is_none()) {
+            bail!("{} is not UTF-8, as paths on a grid must be", path.display());
+        }
+        let job = client.submit(&self.job, if self.detach { 0.0 } else { GLANCE_SECONDS })?;
+        if self.detach {
+            return out.one(&job, |job| job.id.to_string());
+        }
+        if job.state == JobState::Running {
+            eprintln!(
+                "Job {0} is running. It goes on without this command, unless you run: wasmill job kill {0}",
+                job.id
+            );
+        }
+        follow(&client, job, &out)
+    }
+}
+
+impl Jobs {
+    pub fn run(self) -> anyhow::Result<()> {
+        let (client, out) = (&self.access.client()?, &Out::new(self.access.json));
+        match self.command {
+            Command::Ls { state, user, label, limit } => {
+                let label = Some(label.join(",")).filter(|labels| !labels.is_empty());
+                let jobs = gather(limit, |after| {
+                    client.jobs(&JobsQuery { state, user: user.clone(), label: label.clone(), after })
+                })?;
+                out.table(&jobs, "ID STATE USER SUBMITTED TIME MODULE OUTPUT", &[0, 4], |job| {
+                    let module =
+                        job.request.module.as_ref().or(job.request.mapper.as_ref()).and_then(|path| path.file_name());
+                    let (module, time) =
+                        (module.unwrap_or_default().display().to_string(), format!("{:.1} s", seconds(job)));
+                    vec![
+                        job.id.to_string(),
+                        standing(job),
+                        job.user.clone(),
+                        show::time(job.submitted),
+                        time,
+                        module,
+                        output(job),
+                    ]
+                })
+            }
+            Command::Show { id, tasks: false } => out.one(&client.job(JobId(id), 0.0)?, describe),
+            Command::Show { id, tasks: true } => {
+                let tasks = gather(usize::MAX, |after| client.tasks(JobId(id), after))?;
+                out.table(&tasks, "STAGE TASK STATE NODE SECONDS FUEL", &[1, 3, 4, 5], |task: &TaskInfo| {
+                    let (state, fuel) =
+                        task.usage.map_or(("running", String::new()), |usage| ("done", usage.fuel.to_string()));
+                    let (index, node, seconds) =
+                        (task.index.to_string(), task.node.to_string(), format!("{:.3}", task.seconds));
+                    vec![task.stage.clone(), index, state.into(), node, seconds, fuel]
+                })
+            }
+            Command::Wait { id } => follow(client, client.job(JobId(id), 0.0)?, out),
+            Command::Logs { id } => {
+                let (logs, job) =
+                    (gather(usize::MAX, |after| client.logs(JobId(id), after))?, client.job(JobId(id), 0.0)?);
+                if out.json {
+                    return out.quiet(
+                        &serde_json::json!({ "tasks": logs, "failure": job.failure.map(|failure| failure.log) }),
+                    );
+                }
+                let logs = logs.into_iter().map(|log| (format!("{} {}", log.stage, log.index), log.text));
+                let mut lines = String::new();
+                for (task, text) in logs.chain(job.failure.map(|failure| ("failed task".into(), failure.log))) {
+                    lines.extend(text.lines().map(|line| format!("{task}: {line}\n")));
+                }
+                std::io::stdout().write_all(printable(&lines).as_bytes()).map_err(show::closed)
+            }
+            Command::Kill { id } => out.one(&client.kill(JobId(id))?, |job| match job.state {
+                JobState::Killed => format!("Job {id} was killed"),
+                JobState::Running => format!("Job {id} is being stopped"),
+                state => format!("Job {id} had already {state}"),
+            }),
+        }
+    }
+}
+
+/// Puts a module or a side file under its hash in the user's home, unless it is there already.
+fn upload(client: &Client, home: &GridPath, local: &PathBuf) -> anyhow::Result<GridPath> {
+    let file = File::open(local)?;
+    let hash = blake3::Hasher::new().update_reader(&file)?.finalize().to_hex();
+    let name = local.file_name().unwrap_or_default().to_str().context("its name is not UTF-8")?;
+    let path = home.join(&format!(".modules/{}/{name}", &hash[..16]))?;
+    match client.stat(&path) {
+        Ok(there) if there.hash.as_deref() == Some(&hash) => return Ok(path),
+        Err(error) if error.reason() != Some(Reason::NotFound) => return Err(error.into()),
+        _ => {}
+    }
+    let bar = progress::transfer(file.metadata()?.len());
+    Ok(client.put_file(&file, &path, true, &mut progress::advancing(&bar))?.path)
+}
+
+/// The client rides out a restart of the coordinator, and the job outlives one.
+fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
+    let mut bar = None;
+    while job.state == JobState::Running {
+        let bar = bar.get_or_insert_with(Progress::new);
+        job.progress.iter().for_each(|progress| bar.show(progress));
+        job = client.job(job.id, if bar.is_hidden() { WAIT_SECONDS } else { GLANCE_SECONDS })?;
+    }
+    drop(bar);
+    if job.state == JobState::Succeeded {
+        return out.one(&job, |job| report::table(&job.request, &output(job), &job.summary, seconds(job)));
+    }
+    out.quiet(&job)?;
+    let message = job.error.unwrap_or_else(|| "it was killed".into());
+    Err(Failed { message: format!("job {}: {message}", job.id), failure: job.failure }.into())
+}
+
+fn describe(job: &JobInfo) -> String {
+    let mut text = format!("Job {} of {}: {}, after {:.2} s", job.id, job.user, standing(job), seconds(job));
+    let request = &job.request;
+    let paths = request.module.iter().chain(&request.mapper).chain(&request.reducer).map(|path| ("module", path));
+    let paths = paths
+        .chain(request.input.iter().map(|path| ("reads", path)))
+        .chain(request.output.iter().map(|path| ("writes", path)));
+    let stage = |it: &wasmill_job::StageSummary| {
+        format!("{}: {} in {:.2} s", it.name, report::counted(it.tasks as u64, "task"), it.seconds)
+    };
+    let rows = [("submitted", format!("{:.0}", job.submitted))].into_iter();
+    let rows = rows.chain(paths.map(|(name, path)| (name, path.display().to_string())));
+    let rows = rows.chain(request.label.iter().map(|label| ("label", format!("{}={}", label.name, label.value))));
+    let rows =
+        rows.chain(job.summary.stages.iter().map(|it| ("stage", stage(it)))).chain(report::rows(request, &job.summary));
+    let notes = job
+        .retries
+        .iter()
+        .map(|it| ("retried", it))
+        .chain(job.alerts.iter().map(|it| ("alert", it)))
+        .chain(job.error.iter().map(|it| ("error", it)));
+    for (name, value) in rows.chain(notes.map(|(name, note)| (name, note.clone()))) {
+        text += &format!("\n  {name:<10}{}", show::one_line(&value));
+    }
+    text + &job.failure.as_ref().map(report::details).unwrap_or_default()
+}
+
+fn standing(job: &JobInfo) -> String {
+    match &job.progress {
+        Some(it) => {
+            format!("{} ({} {}%)", job.state, it.stage, 100 * u128::from(it.done) / u128::from(it.total.max(1)))
+        }
+        None => job.state.to_string(),
+    }
+}
+
+fn seconds(job: &JobInfo) -> f64 {
+    job.ended.unwrap_or_else(Timestamp::now).duration_since(job.submitted).as_secs_f64().max(0.0)
+}
+
+fn output(job: &JobInfo) -> String {
+    job.request.output.iter().map(|path| path.display().to_string()).collect()
+}
+
+fn gather<T>(
+    most: usize,
+    page: impl Fn(Option<u64>) -> Result<Listed<T>, wasmill_api::Error>,
+) -> anyhow::Result<Vec<T>> {
+    let mut all = page(None)?;
+    while all.next.is_some() && all.items.len() < most {
+        let Listed { mut items, next } = page(all.next)?;
+        all.items.append(&mut items);
+        all.next = next;
+    }
+    all.items.truncate(most);
+    Ok(all.items)
+}

@@ -1,0 +1,133 @@
+//! A node in the scheduler's own process, whose tasks use this machine's files.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+use wasmill_driver::{Dispatch, Reporter};
+use wasmill_files::Contents;
+use wasmill_job::{AttemptId, Cause, Fault, Report, Task, Work};
+use wasmill_model::{FileRef, Hash, Staged, UserId};
+
+use crate::provider::{Input, Provider, Sink, whole};
+use crate::queue::Queue;
+
+const CHUNK_BYTES: u64 = 1 << 20;
+
+/// The scheduler's way to such a node. It keeps none of the node's files or processes alive.
+#[derive(Clone)]
+pub struct Link {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) scratch: PathBuf,
+    pub(crate) store: Arc<dyn Contents>,
+    pub(crate) reporter: Reporter,
+}
+
+struct Local {
+    link: Link,
+    attempt: AttemptId,
+    task: Arc<Task>,
+    /// They are not kept open, since a sample may read thousands.
+    opened: Vec<FileRef>,
+    parts: Vec<Staged>,
+}
+
+impl wasmill_driver::Node for Link {
+    fn start(&self, Dispatch { attempt, task, .. }: Dispatch) {
+        let local = Local { link: self.clone(), attempt, task: task.clone(), opened: Vec::new(), parts: Vec::new() };
+        self.queue.start(attempt, task, Box::new(local));
+    }
+
+    fn cancel(&self, attempt: AttemptId) {
+        self.queue.cancel(attempt);
+    }
+}
+
+impl Local {
+    fn segment_path(&self, task: Hash) -> PathBuf {
+        self.link.scratch.join(format!("{task}.segment"))
+    }
+}
+
+impl Provider for Local {
+    fn tenant(&self) -> UserId {
+        UserId::default()
+    }
+
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn read(&mut self, wanted: &[(&FileRef, Range<u64>)], sink: Sink) -> Result<(), Fault> {
+        let (store, mut buffer) = (&self.link.store, Vec::new());
+        for (file, range) in wanted {
+            let opened = store.open(file).map_err(storage_fault)?;
+            let read = range.clone().step_by(CHUNK_BYTES as usize).try_for_each(|at| {
+                buffer.resize(CHUNK_BYTES.min(range.end - at) as usize, 0);
+                opened.read_exact_at(&mut buffer, at).and_then(|()| sink(&buffer))
+            });
+            store.verify(file, &opened).map_err(storage_fault)?;
+            read.map_err(|error| Fault::Grid(format!("{}: {error}", file.location)))?;
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, file: &FileRef, _: Range<u64>) -> Result<Input, Fault> {
+        let opened = self.link.store.open(file).map_err(storage_fault)?;
+        self.link.store.verify(file, &opened).map_err(storage_fault)?;
+        self.opened.push(file.clone());
+        Ok(Input::Whole(opened))
+    }
+
+    fn verify(&mut self) -> Result<(), Fault> {
+        let store = &self.link.store;
+        self.opened.iter().try_for_each(|file| store.verify(file, &store.open(file)?)).map_err(storage_fault)
+    }
+
+    fn segment(&mut self, index: usize) -> Result<(File, Range<u64>), Fault> {
+        let Work::Reduce(reduce) = &self.task.work else { return Err(Fault::SegmentLost(index as u32)) };
+        File::open(self.segment_path(reduce.segments[index])).and_then(whole).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Fault::SegmentLost(index as u32),
+            _ => error.into(),
+        })
+    }
+
+    fn create_part(&mut self) -> Result<File, Fault> {
+        let (file, staged) = self.link.store.create().map_err(storage_fault)?;
+        self.parts.push(staged);
+        Ok(file)
+    }
+
+    fn discard_parts(&mut self) {
+        self.parts.clear();
+    }
+
+    fn keep(&mut self, segment: Option<NamedTempFile>, _: u64) -> Result<Vec<Staged>, Fault> {
+        if let Some(segment) = segment {
+            segment.persist(self.segment_path(self.task.hash())).map_err(|error| error.error)?;
+        }
+        Ok(std::mem::take(&mut self.parts))
+    }
+
+    fn advanced(&self, weight: u64) {
+        self.link.reporter.advanced(self.attempt, weight);
+    }
+
+    fn ended(self: Box<Self>, result: Result<Report, Fault>) {
+        self.link.reporter.ended(self.attempt, result);
+    }
+}
+
+/// A file that has changed or is forbidden will be so at every attempt.
+fn storage_fault(error: wasmill_files::Error) -> Fault {
+    match &error {
+        wasmill_files::Error::Io { cause, .. } if cause.kind() != ErrorKind::PermissionDenied => {
+            Fault::Grid(error.to_string())
+        }
+        _ => Cause::Unusable(error.to_string()).into(),
+    }
+}

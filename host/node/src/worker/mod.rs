@@ -1,0 +1,153 @@
+//! A node of a grid at work: it takes its coordinator's orders, and tells it what came of them.
+
+mod fetch;
+mod provider;
+mod shuffle;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use bytes::Bytes;
+use tokio::sync::{Notify, mpsc};
+use wasmill_blocks::{Server, Ticket};
+use wasmill_job::work::{self, Assignment, MAX_PAYLOAD_BYTES, News, Order};
+use wasmill_job::{AttemptId, Fault, JobId, control};
+use wasmill_model::{Epoch, UserId};
+use wasmill_net::{Connection, Error, Frame};
+
+use crate::Node;
+
+/// A batch of news is cut when it has so many, so that its size stays within bounds.
+const MOST_NEWS: usize = 64;
+
+/// It outlives its coordinators, and so do the segments that it holds.
+pub struct Worker {
+    pub node: Node,
+    server: Arc<Server>,
+    /// The jobs that have a folder here.
+    jobs: Mutex<HashMap<JobId, UserId>>,
+    /// The node's own numbers for attempts and offers, since each coordinator counts from the start.
+    numbers: AtomicU64,
+}
+
+/// The work for one coordinator, over one connection. What is still running when that ends is cancelled.
+struct Shift {
+    worker: Arc<Worker>,
+    connection: Connection,
+    epoch: Epoch,
+    news: mpsc::UnboundedSender<News>,
+    running: Mutex<HashMap<AttemptId, (AttemptId, Arc<Notify>)>>,
+}
+
+struct EndsShift(Arc<Shift>);
+
+impl Worker {
+    pub fn start(node: Node, server: Arc<Server>) -> Arc<Worker> {
+        let segments = node.scratch().to_owned();
+        server.serve_segments(Box::new(move |job, buckets, asked| {
+            shuffle::serve(&folder_of(&segments, job), buckets, asked)
+        }));
+        Arc::new(Worker { node, server, jobs: Mutex::default(), numbers: AtomicU64::new(1) })
+    }
+
+    /// Works for the coordinator on this connection, until that fails.
+    pub async fn serve(self: Arc<Self>, connection: Connection, epoch: Epoch) -> Error {
+        let (news, mut untold) = mpsc::unbounded_channel();
+        let shift = &EndsShift(Arc::new(Shift { worker: self, connection, epoch, news, running: Mutex::default() })).0;
+        let obey = async {
+            loop {
+                let (orders, back) =
+                    wasmill_net::receive::<()>(shift.connection.accept_bi().await?, 0, MAX_PAYLOAD_BYTES).await?;
+                let orders: Vec<_> = postcard::from_bytes(&orders.payload).map_err(|_| Error::Malformed)?;
+                orders.into_iter().for_each(|order| shift.obey(order));
+                back.send(Frame { epoch, message: (), payload: Bytes::new() }).await;
+            }
+        };
+        let tell = async {
+            loop {
+                let mut news = Vec::new();
+                untold.recv_many(&mut news, MOST_NEWS).await;
+                shift.ask(&work::Request::Tell(news)).await.map_err(|fault| Error::Lost(fault.to_string()))?;
+            }
+        };
+        let Err(error): Result<std::convert::Infallible, _> =
+            tokio::select! { ended = obey => ended, ended = tell => ended };
+        error
+    }
+
+    fn folder(&self, job: JobId) -> PathBuf {
+        folder_of(self.node.scratch(), job)
+    }
+
+    fn forget(&self, is_over: impl Fn(JobId) -> bool) {
+        let mut jobs = self.jobs.lock().expect("no holder panics");
+        let over: Vec<_> = jobs.extract_if(|&job, _| is_over(job)).collect();
+        let mut folders: Vec<_> = over.iter().map(|&(job, _)| self.folder(job)).collect();
+        for (_, tenant) in over.into_iter().filter(|(_, tenant)| !jobs.values().any(|other| other == tenant)) {
+            folders.extend(self.node.retire_side_files(tenant));
+        }
+        tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder)));
+    }
+}
+
+impl Shift {
+    fn obey(self: &Arc<Self>, order: Order<Ticket>) {
+        match order {
+            Order::Start(assignment) => self.start(*assignment),
+            Order::Cancel(attempt) => self.cancel(|other| other == attempt),
+            Order::Forget(job) => self.worker.forget(|other| other == job),
+            Order::KeepOnly(jobs) => self.worker.forget(|job| !jobs.contains(&job)),
+        }
+    }
+
+    fn start(self: &Arc<Self>, assignment: Assignment<Ticket>) {
+        if self.worker.jobs.lock().expect("no holder panics").insert(assignment.job, assignment.tenant).is_none() {
+            // If this fails, so does the first task that needs it, with the cause.
+            _ = std::fs::create_dir(self.worker.folder(assignment.job));
+        }
+        let (own, cancelled) =
+            (AttemptId(self.worker.numbers.fetch_add(1, Ordering::Relaxed)), Arc::new(Notify::new()));
+        self.running().insert(assignment.attempt, (own, cancelled.clone()));
+        let task = assignment.task.clone();
+        self.worker.node.queue().start(own, task, Box::new(provider::Grid::new(self.clone(), assignment, cancelled)));
+    }
+
+    fn cancel(&self, is_over: impl Fn(AttemptId) -> bool) {
+        let over: Vec<_> =
+            self.running().iter().filter(|(attempt, _)| is_over(**attempt)).map(|(_, it)| it.clone()).collect();
+        for (own, cancelled) in over {
+            cancelled.notify_one();
+            self.worker.node.queue().cancel(own);
+        }
+    }
+
+    fn running(&self) -> MutexGuard<'_, HashMap<AttemptId, (AttemptId, Arc<Notify>)>> {
+        self.running.lock().expect("no holder panics")
+    }
+
+    async fn ask(&self, request: &work::Request) -> Result<work::Reply<Ticket>, Fault> {
+        let payload = postcard::to_stdvec(request).expect("requests are plain data").into();
+        let call = wasmill_net::call(
+            &self.connection,
+            Frame { epoch: self.epoch, message: control::Request::Work, payload },
+            MAX_PAYLOAD_BYTES,
+        );
+        let answer: Frame<()> =
+            call.await.map_err(|error| Fault::Grid(format!("the coordinator did not answer: {error}")))?;
+        postcard::from_bytes(&answer.payload)
+            .map_err(|_| Fault::Grid("the coordinator's answer made no sense".into()))?
+    }
+}
+
+impl Drop for EndsShift {
+    fn drop(&mut self) {
+        self.0.connection.close(0_u8.into(), b"");
+        self.0.cancel(|_| true);
+    }
+}
+
+fn folder_of(scratch: &std::path::Path, job: JobId) -> PathBuf {
+    scratch.join(format!("job-{job}"))
+}

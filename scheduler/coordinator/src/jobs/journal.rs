@@ -1,0 +1,209 @@
+//! What the database keeps of jobs. Finished tasks are written in the background and in batches, since to lose
+//! the last few only means running them again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use wasmill_db::{Tx, sql};
+use wasmill_driver::Finished;
+use wasmill_job::{ENGINE_VERSION, JobEvent, JobId, JobInfo, JobState, NodeId, Report};
+use wasmill_model::Timestamp;
+
+use super::{Phase, Run};
+use crate::{Coordinator, Result};
+
+pub const CHECKING: &str = "checking";
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
+/// Rows in one step of cleaning up, or of recalling.
+const STEP: u32 = 256;
+
+pub enum Entry {
+    Accepted,
+    Finished(Row, Vec<u8>),
+    Moved(u64, NodeId),
+    Alert(String),
+}
+
+/// A row of `tasks`, but for its job.
+pub struct Row {
+    pub number: u64,
+    pub stage: String,
+    pub node: NodeId,
+    pub microseconds: u64,
+    pub usage: Vec<u8>,
+    pub log: String,
+}
+
+wasmill_db::columns!(Row { number, stage, node, microseconds, usage, log });
+
+impl Run {
+    pub(super) fn note(&self, entry: Entry) {
+        self.pending.lock().expect("no holder panics").push(entry);
+    }
+}
+
+impl Coordinator {
+    pub(crate) async fn keep_journal(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(FLUSH_EVERY).await;
+            // The database's failures have been logged where they were met.
+            _ = self.flush_journal().await;
+        }
+    }
+
+    pub(crate) async fn flush_journal(&self) -> Result<()> {
+        let has_news = |run: &&Arc<Run>| {
+            *run.phase.borrow() == Phase::Running && !run.pending.lock().expect("no holder panics").is_empty()
+        };
+        let runs: Vec<_> = self.jobs.live().values().filter(has_news).cloned().collect();
+        if !runs.is_empty() {
+            let mut tx = self.db.write().await?;
+            for run in runs {
+                write(&mut tx, &run, true).await?;
+            }
+            tx.commit().await?;
+            self.jobs.events.send_replace(());
+        }
+        Ok(())
+    }
+
+    /// Some of a stage's results, in order.
+    pub(super) async fn recall(&self, job: JobId, stage: u32, after: Option<u32>) -> Result<Vec<Finished>> {
+        let text = "SELECT results.number, node, microseconds, report FROM results CROSS JOIN tasks
+            WHERE results.job = $1 AND results.number >= $2 AND results.number <= $3
+                AND tasks.job = $1 AND tasks.number = results.number
+            ORDER BY results.number LIMIT $4";
+        let from = after.map_or(number(stage, 0), |after| number(stage, after) + 1);
+        let rows: Vec<(u64, NodeId, u64, Vec<u8>)> =
+            self.db.read().await?.all(sql!(text, job, from, number(stage, u32::MAX), STEP)).await?;
+        let finished = |(number, node, microseconds, report): (u64, _, u64, Vec<u8>)| {
+            let report: Report = postcard::from_bytes(&report).map_err(|_| wasmill_db::Error::Value)?;
+            Ok(Finished { index: number as u32, node, seconds: microseconds as f64 / 1e6, report })
+        };
+        rows.into_iter().map(finished).collect()
+    }
+
+    /// Forgets the results of every stage from `stage` on, and of one task before those.
+    pub(super) async fn retract(&self, run: &Run, stage: u32, task: Option<(u32, u32)>) -> Result<()> {
+        let (mut tx, task) = (self.db.write().await?, task.map(|(stage, index)| number(stage, index)));
+        write(&mut tx, run, true).await?;
+        for text in [
+            "DELETE FROM results WHERE job = $1 AND (number >= $2 OR number = $3)",
+            "DELETE FROM tasks WHERE job = $1 AND (number >= $2 OR number = $3)",
+        ] {
+            tx.run(sql!(text, run.id, number(stage, 0), task)).await?;
+        }
+        tx.run(sql!("UPDATE plans SET engine = $1 WHERE job = $2", ENGINE_VERSION, run.id)).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Leaves no trace of a job that was refused, so that the same request can be made again.
+    pub(super) async fn withdraw(&self, run: &Run) -> Result<()> {
+        let mut tx = self.db.write().await?;
+        tx.run(sql!("DELETE FROM jobs WHERE id = $1", run.id)).await?;
+        tx.run(sql!("UPDATE plans SET is_over = 1 WHERE job = $1", run.id)).await?;
+        let submitted = run.info().submitted;
+        tx.run(sql!("DELETE FROM answers WHERE created = $1 AND answer = $2", submitted, to_json(&run.id))).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// Notes that a job has ended as `info` says.
+pub async fn end(tx: &mut Tx, run: &Run, info: JobInfo) -> Result<()> {
+    write(tx, run, false).await?;
+    let info = JobInfo { ended: Some(tx.now), progress: None, ..info };
+    let text = "UPDATE jobs SET state = $1, ended = $2, info = $3 WHERE id = $4";
+    tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id)).await?;
+    tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
+    announce(tx, run, &info, None).await
+}
+
+/// Deletes some of what is kept of jobs that are over, or that ended before `cutoff`. Says whether there was any.
+pub async fn clean_up(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
+    let over: Vec<JobId> = tx.all(sql!("SELECT job FROM plans WHERE is_over = 1 LIMIT 16")).await?;
+    for &job in &over {
+        let text =
+            "DELETE FROM results WHERE job = $1 AND number IN (SELECT number FROM results WHERE job = $1 LIMIT $2)";
+        if tx.run(sql!(text, job, STEP)).await? < STEP.into() {
+            wasmill_catalog::jobs::release(tx, &Run::holders(job)).await?;
+            tx.run(sql!("DELETE FROM plans WHERE job = $1", job)).await?;
+        }
+    }
+    let old: Vec<JobId> = tx.all(sql!("SELECT id FROM jobs WHERE ended < $1 LIMIT 16", cutoff)).await?;
+    for &job in &old {
+        let text = "DELETE FROM tasks WHERE job = $1 AND number IN (SELECT number FROM tasks WHERE job = $1 LIMIT $2)";
+        if tx.run(sql!(text, job, STEP)).await? < STEP.into() {
+            tx.run(sql!("DELETE FROM jobs WHERE id = $1", job)).await?;
+        }
+    }
+    let text = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE created < $1 LIMIT $2)";
+    Ok(tx.run(sql!(text, cutoff, STEP)).await? > 0 || !over.is_empty() || !old.is_empty())
+}
+
+/// Entries are taken only with the turn to write in hand, so they are written in order.
+async fn write(tx: &mut Tx, run: &Run, may_resume: bool) -> Result<()> {
+    let entries = std::mem::take(&mut *run.pending.lock().expect("no holder panics"));
+    let (mut tasks, mut results, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for entry in entries {
+        match entry {
+            Entry::Finished(row, report) => {
+                results.extend(may_resume.then_some((run.id, row.number, report)));
+                tasks.push((run.id, row));
+            }
+            other => others.push(other),
+        }
+    }
+    tx.insert("INSERT INTO tasks VALUES .. ON CONFLICT DO NOTHING", &tasks).await?;
+    tx.insert("INSERT INTO results VALUES .. ON CONFLICT DO NOTHING", &results).await?;
+    for entry in others {
+        let alert = match entry {
+            Entry::Moved(number, node) => {
+                tx.run(sql!("UPDATE tasks SET node = $1 WHERE job = $2 AND number = $3", node, run.id, number)).await?;
+                continue;
+            }
+            Entry::Alert(alert) => Some(alert),
+            _ => None,
+        };
+        let info = run.info().clone();
+        tx.run(sql!(
+            "UPDATE jobs SET state = $1, info = $2 WHERE id = $3",
+            info.state.to_string(),
+            to_json(&info),
+            run.id
+        ))
+        .await?;
+        announce(tx, run, &info, alert).await?;
+    }
+    Ok(())
+}
+
+async fn announce(tx: &mut Tx, run: &Run, info: &JobInfo, alert: Option<String>) -> Result<()> {
+    let labels = info.request.label.iter().map(|label| (label.name.clone(), label.value.clone())).collect();
+    let usage = (info.state != JobState::Running).then_some(info.summary.usage);
+    let event = JobEvent {
+        id: tx.new_ids(1),
+        at: tx.now,
+        job: run.id,
+        user: info.user.clone(),
+        labels,
+        state: info.state,
+        usage,
+        alert,
+    };
+    tx.run(sql!("INSERT INTO events VALUES ($1, $2, $3, $4)", event.id, run.owner, event.at, to_json(&event))).await?;
+    Ok(())
+}
+
+pub fn number(stage: u32, index: u32) -> u64 {
+    u64::from(stage) << 32 | u64::from(index)
+}
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("it is plain data, and its paths came from JSON")
+}
+
+pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    Ok(serde_json::from_slice(bytes).map_err(|_| wasmill_db::Error::Value)?)
+}

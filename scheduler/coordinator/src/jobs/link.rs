@@ -1,0 +1,113 @@
+//! Pushes the scheduler's orders to one node. All that has gathered while one batch was on its way is the next.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use wasmill_blocks::{Action, Ticket};
+use wasmill_driver::{Capacity, Dispatch, Place, Source};
+use wasmill_job::work::{Assignment, Order};
+use wasmill_job::{AttemptId, Fault, JobId, NodeId, Work};
+use wasmill_net::Frame;
+use wasmill_replicas::Cluster;
+
+use crate::Coordinator;
+use crate::nodes::Session;
+
+/// A part up to this size comes back in its task's report, and is packed with the others when the job commits.
+const INLINE_BYTES: usize = 64 << 10;
+/// That limit shrinks as a stage grows, so that all of its reports hold no more than this.
+const INLINE_BYTES_PER_STAGE: usize = 32 << 20;
+const BATCH: usize = 16;
+
+pub enum Errand {
+    Start(Dispatch),
+    Cancel(AttemptId),
+    Forget(JobId),
+}
+
+struct Link(NodeId, mpsc::UnboundedSender<Errand>);
+
+/// Takes a node off the list of workers, unless it is there anew.
+struct Listed(Arc<Coordinator>, Link);
+
+impl wasmill_driver::Node for Link {
+    fn start(&self, dispatch: Dispatch) {
+        // If the node has gone, the scheduler is about to hear of it.
+        _ = self.1.send(Errand::Start(dispatch));
+    }
+
+    fn cancel(&self, attempt: AttemptId) {
+        _ = self.1.send(Errand::Cancel(attempt));
+    }
+
+    fn set_aside(&self) {
+        tracing::warn!("node {} gets no tasks for a minute, because it keeps failing those that others can do", self.0);
+    }
+}
+
+pub fn place(cluster: &Cluster, node: NodeId) -> Place {
+    let rack = blake3::hash(cluster.rack(node).unwrap_or_default().as_bytes());
+    Place(node, u64::from_le_bytes(*rack.as_bytes().first_chunk().expect("a hash is longer")))
+}
+
+/// Gives a node work for as long as this is awaited.
+pub async fn employ(grid: Arc<Coordinator>, session: Arc<Session>, capacity: Capacity) {
+    let (node, (sender, mut errands)) = (session.peer.node, mpsc::unbounded_channel());
+    let place = place(&grid.nodes.cluster(), node);
+    let _member = grid.jobs.dispatcher.add_node(place, capacity, Link(node, sender.clone()));
+    grid.jobs.workers.send_modify(|workers| _ = workers.insert(node, sender.clone()));
+    let _listed = Listed(grid.clone(), Link(node, sender));
+    let mut orders = vec![Order::KeepOnly(grid.jobs.live().keys().copied().collect())];
+    loop {
+        let payload = postcard::to_stdvec(&orders).expect("orders are plain data").into();
+        if wasmill_net::call::<_, ()>(&session.control, Frame { epoch: grid.db.epoch(), message: (), payload }, 0)
+            .await
+            .is_err()
+        {
+            return grid.nodes.dismiss(&session);
+        }
+        let mut batch = Vec::new();
+        errands.recv_many(&mut batch, BATCH).await;
+        let order = |errand| match errand {
+            Errand::Start(dispatch) => grid.assign(node, dispatch).map(|assignment| Order::Start(Box::new(assignment))),
+            Errand::Cancel(attempt) => Some(Order::Cancel(attempt)),
+            Errand::Forget(job) => Some(Order::Forget(job)),
+        };
+        orders = batch.into_iter().filter_map(order).collect();
+    }
+}
+
+impl Coordinator {
+    fn assign(
+        &self,
+        node: NodeId,
+        Dispatch { attempt, job, index, among, task, sources }: Dispatch,
+    ) -> Option<Assignment<Ticket>> {
+        let Some(run) = self.jobs.find(job) else {
+            self.jobs.dispatcher.reporter().ended(attempt, Err(Fault::Grid("its job has ended".into())));
+            return None;
+        };
+        run.nodes.lock().expect("no holder panics").insert(node);
+        let sources: Vec<_> =
+            sources.iter().flat_map(|it| it.iter()).map(|&Source(node, digest)| (node, digest)).collect();
+        let mut tickets = Vec::new();
+        if let Work::Reduce(reduce) = &task.work {
+            let others: BTreeSet<_> = sources.iter().map(|source| source.0).filter(|&source| source != node).collect();
+            let ticket =
+                |other| self.nodes.ticket(other, Action::Segments(job, reduce.buckets.clone()), task.limits.timeout);
+            tickets.extend(others.into_iter().filter_map(ticket));
+        }
+        let inline_bytes = INLINE_BYTES.min(INLINE_BYTES_PER_STAGE / among) as u32;
+        Some(Assignment { attempt, job, tenant: run.owner, task, index, inline_bytes, sources, tickets })
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        let Listed(grid, Link(node, sender)) = self;
+        grid.jobs
+            .workers
+            .send_modify(|workers| workers.retain(|other, listed| other != node || !listed.same_channel(sender)));
+    }
+}

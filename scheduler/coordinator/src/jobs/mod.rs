@@ -1,0 +1,240 @@
+//! Jobs on the grid. Each has a thread that runs the same driver as `wasmill run`, on a plan that was stored when the
+//! job was accepted. Its finished tasks are written to a journal, so that the driver can start again at any time.
+
+mod commit;
+pub mod journal;
+pub mod link;
+mod observer;
+pub mod plan;
+pub mod serve;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use plan::Plan;
+use tokio::sync::{mpsc, oneshot, watch};
+use wasmill_catalog::Extent;
+use wasmill_db::sql;
+use wasmill_driver::{Dispatcher, Driver, Error, Session, Tuning};
+use wasmill_job::{ENGINE_VERSION, JobId, JobInfo, JobState, NodeId, Summary};
+use wasmill_model::{EntryId, Problem, Reason, Staged, UserId};
+
+use crate::nodes::RETURN_TIME;
+use crate::{Coordinator, Result};
+
+/// A job starts again from its journal when a map diverges or output is lost. More often than this, it fails.
+const MAX_RESTARTS: usize = 3;
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Jobs {
+    pub dispatcher: Dispatcher,
+    live: Mutex<BTreeMap<JobId, Arc<Run>>>,
+    /// The way to each node that takes tasks.
+    pub workers: watch::Sender<BTreeMap<NodeId, mpsc::UnboundedSender<link::Errand>>>,
+    /// Marked as changed whenever an event has been committed.
+    pub events: watch::Sender<()>,
+}
+
+/// A job that has not ended.
+pub struct Run {
+    pub id: JobId,
+    pub owner: UserId,
+    pub plan: Plan,
+    pub phase: watch::Sender<Phase>,
+    info: Mutex<JobInfo>,
+    session: Mutex<Session>,
+    is_killed: AtomicBool,
+    /// Where its input was when that was last looked up.
+    input: Mutex<Arc<Vec<(u64, Extent)>>>,
+    /// What has yet to be written to the journal.
+    pending: Mutex<Vec<journal::Entry>>,
+    /// Those that have been given any of its tasks.
+    nodes: Mutex<BTreeSet<NodeId>>,
+    /// The bytes of output that its attempts have stored.
+    stored: AtomicU64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Checking,
+    Running,
+    Ended,
+    /// It never became a job.
+    Refused(Problem),
+}
+
+/// How a driver ended.
+type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
+
+impl Jobs {
+    pub fn new() -> Jobs {
+        let (live, workers, events) = Default::default();
+        Jobs { dispatcher: Dispatcher::start(), live, workers, events }
+    }
+
+    pub fn live(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<Run>>> {
+        self.live.lock().expect("no holder panics")
+    }
+
+    pub fn find(&self, job: JobId) -> Option<Arc<Run>> {
+        self.live().get(&job).cloned()
+    }
+
+    pub fn add(&self, owner: UserId, info: JobInfo, plan: Plan, phase: Phase) -> Arc<Run> {
+        let (id, (is_killed, input, pending, nodes, stored)) = (info.id, Default::default());
+        let (info, session, phase) =
+            (Mutex::new(info), Mutex::new(self.dispatcher.session(id)), watch::Sender::new(phase));
+        let run = Arc::new(Run { id, owner, plan, phase, info, session, is_killed, input, pending, nodes, stored });
+        self.live().insert(id, run.clone());
+        run
+    }
+}
+
+impl Run {
+    pub fn info(&self) -> MutexGuard<'_, JobInfo> {
+        self.info.lock().expect("no holder panics")
+    }
+
+    pub fn session(&self) -> Session {
+        self.session.lock().expect("no holder panics").clone()
+    }
+
+    pub fn kill(&self) {
+        self.is_killed.store(true, Ordering::SeqCst);
+        self.session().stop();
+    }
+
+    /// The ids under which it holds its input and its output.
+    pub fn holders(id: JobId) -> [EntryId; 2] {
+        [EntryId(id.0), EntryId(id.0 + 1)]
+    }
+
+    fn is_killed(&self) -> bool {
+        self.is_killed.load(Ordering::SeqCst)
+    }
+}
+
+impl Coordinator {
+    /// Takes up every job that an earlier leader left. They wait for their nodes, whose segments would else be made again.
+    pub(crate) async fn resume_jobs(self: &Arc<Self>) -> Result<()> {
+        let text = "SELECT owner, state, info, engine, plan FROM plans CROSS JOIN jobs WHERE is_over = 0 AND id = job ORDER BY job";
+        type Row = (UserId, String, Vec<u8>, u32, Vec<u8>);
+        let left: Vec<Row> = self.db.read().await?.all(sql!(text)).await?;
+        let computing = self.enrolled().await?.iter().filter(|node| node.role.computes()).count();
+        for (owner, state, info, engine, plan) in left {
+            let run = self.jobs.add(owner, journal::from_json(&info)?, Plan::decode(&plan)?, Phase::Running);
+            // It may have been answered as accepted just before the end.
+            if state == journal::CHECKING {
+                run.note(journal::Entry::Accepted);
+            }
+            if engine != ENGINE_VERSION {
+                self.retract(&run, 0, None).await?;
+            }
+            let grid = self.clone();
+            tokio::spawn(async move {
+                let mut workers = grid.jobs.workers.subscribe();
+                _ = tokio::time::timeout(RETURN_TIME, workers.wait_for(|workers| workers.len() >= computing)).await;
+                grid.see_through(run).await;
+            });
+        }
+        Ok(())
+    }
+
+    /// Runs a job to its end, and has the nodes forget it.
+    pub(crate) async fn see_through(self: Arc<Self>, run: Arc<Run>) {
+        let mut restarts = 0;
+        let phase = loop {
+            let outcome = self.drive(&run).await;
+            let step = match &outcome {
+                Err(Error::Recall(_)) if !run.is_killed() => Err(Reason::Unavailable.because("")),
+                Err(error @ Error::Diverged { stage, index, .. }) if restarts < MAX_RESTARTS => {
+                    restarts += 1;
+                    self.raise(&run, format!("{error}; all that read it is being run again"));
+                    self.retract(&run, stage + 1, Some((*stage, *index))).await.map(|()| None)
+                }
+                _ => self.conclude(&run, &outcome, &mut restarts).await,
+            };
+            match step {
+                Ok(Some(phase)) => break phase,
+                Ok(None) => {}
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+            *run.session.lock().expect("no holder panics") = self.jobs.dispatcher.session(run.id);
+            if run.is_killed() {
+                run.kill();
+            }
+        };
+        self.jobs.live().remove(&run.id);
+        run.phase.send_replace(phase);
+        self.jobs.events.send_replace(());
+        // After a restart it is not known which nodes have something of it.
+        self.jobs.workers.borrow().values().for_each(|worker| _ = worker.send(link::Errand::Forget(run.id)));
+    }
+
+    async fn drive(self: &Arc<Self>, run: &Arc<Run>) -> Outcome {
+        let (mut observer, (done, outcome)) = (observer::Recorder::new(self.clone(), run.clone()), oneshot::channel());
+        let (run, request) = (run.clone(), run.info().request.clone());
+        let drive = move || {
+            let (session, store) = (run.session(), plan::Store::new(&run.plan));
+            let summary =
+                Driver { session: &session, store: &store, tuning: Tuning::default() }.run(&request, &mut observer);
+            _ = done.send(summary.map(|summary| (summary, store.into_output())));
+        };
+        std::thread::Builder::new()
+            .name("job".into())
+            .spawn(drive)
+            .map_err(|error| Error::Recall(error.to_string()))?;
+        outcome.await.unwrap_or(Err(Error::WrongOutcome("driver")))
+    }
+
+    /// Makes a job's end durable, or returns `None` if it must run again first.
+    async fn conclude(self: &Arc<Self>, run: &Run, outcome: &Outcome, restarts: &mut usize) -> Result<Option<Phase>> {
+        let mut info = JobInfo { state: JobState::Failed, ..run.info().clone() };
+        match outcome {
+            Err(error) if *run.phase.borrow() == Phase::Checking => {
+                self.withdraw(run).await?;
+                return Ok(Some(Phase::Refused(refusal(error))));
+            }
+            _ if run.is_killed() => info.state = JobState::Killed,
+            Ok((summary, files)) => {
+                match self.commit(run, JobInfo { summary: summary.clone(), ..info.clone() }, files).await {
+                    Ok(()) => return Ok(Some(Phase::Ended)),
+                    Err(problem) if problem.reason == Reason::Unavailable => {
+                        return self.flush_journal().await.and(Err(problem));
+                    }
+                    Err(problem) if problem.reason == Reason::Damaged && *restarts < MAX_RESTARTS => {
+                        *restarts += 1;
+                        run.info().retries.push(format!("{problem}, so the job was run again"));
+                        return self.retract(run, 0, None).await.map(|()| None);
+                    }
+                    Err(problem) => info.error = Some(format!("the output could not be committed: {problem}")),
+                }
+            }
+            Err(error) => {
+                info.error = Some(error.to_string());
+                info.failure = if let Error::Tenant(failure) = error { Some((&**failure).into()) } else { None };
+            }
+        }
+        let mut tx = self.db.write().await?;
+        journal::end(&mut tx, run, info).await?;
+        tx.commit().await?;
+        Ok(Some(Phase::Ended))
+    }
+
+    fn raise(&self, run: &Run, alert: String) {
+        tracing::error!("job {}: {alert}", run.id);
+        run.info().alerts.push(alert.clone());
+        run.note(journal::Entry::Alert(alert));
+    }
+}
+
+fn refusal(error: &Error) -> Problem {
+    match error {
+        Error::Grid { .. } | Error::WrongOutcome(_) | Error::Stopped => Reason::Unavailable,
+        Error::TooLarge { .. } | Error::ParamsTooLarge => Reason::TooLarge,
+        _ => Reason::Invalid,
+    }
+    .because(error)
+}

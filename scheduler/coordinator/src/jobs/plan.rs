@@ -1,0 +1,163 @@
+//! A job's files as they were when it was submitted, laid end to end. A task names a file by where it starts there.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+use wasmill_catalog::{self as catalog, Extent, Target};
+use wasmill_db::Conn;
+use wasmill_files::{Listing, Namespace};
+use wasmill_job::Job;
+use wasmill_model::{Blob, Caller, Entry, FileRef, GridPath, Hash, InputFile, Kind, Problem, Reason, Staged};
+
+use crate::Result;
+
+/// The driver keeps some hundreds of bytes for each.
+const MAX_INPUT_NAMES: usize = 2_000_000;
+
+/// All that a job's driver needs of the store.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    /// Its input files and the count of hidden names, encoded, since only the driver needs them apart.
+    listing: wasmill_model::BString,
+    blobs: Vec<(PathBuf, Blob)>,
+    pub output: GridPath,
+    /// What the output's folder asked for, and had room for.
+    pub replicas: u8,
+    pub room: u64,
+}
+
+/// What a job must hold: extents at their offsets, with their replicas.
+#[derive(Default)]
+pub struct Holdings {
+    pub extents: Vec<(u64, Extent, u8)>,
+    end: u64,
+}
+
+/// The driver's view of a plan. What it commits is only noted.
+pub struct Store<'a>(&'a Plan, OnceLock<Vec<(String, Staged)>>);
+
+impl Plan {
+    /// Makes the job's paths whole, and checks them with the caller's rights.
+    pub async fn make(conn: &mut Conn, caller: &Caller, job: &mut Job) -> Result<(Plan, Holdings)> {
+        let complete = |path: &mut PathBuf| {
+            let text = path
+                .to_str()
+                .filter(|text| !text.is_empty())
+                .ok_or_else(|| Reason::Invalid.because("a path is empty"))?;
+            let text = text.strip_prefix("grid:").unwrap_or(text);
+            let whole = if text.starts_with('/') { text.parse()? } else { GridPath::home(&caller.name).join(text)? };
+            *path = whole.as_str().into();
+            Ok::<_, Problem>(whole)
+        };
+        let programs: Vec<_> = job.programs_mut().map(complete).collect::<Result<_>>()?;
+        let inputs: Vec<_> = job.input.iter_mut().map(complete).collect::<Result<_>>()?;
+        let output = complete(job.output.as_mut().ok_or_else(|| Reason::Invalid.because("a job needs an `output`"))?)?;
+        let keep_clear_of = |other: &GridPath| match other.within(&output).or(output.within(other)) {
+            Some(_) => Err(Reason::Invalid
+                .because(format_args!("the output {output} overlaps {other}, which the job needs; choose another"))),
+            None => Ok(()),
+        };
+
+        let (mut holdings, mut blobs, mut files, mut hidden) = (Holdings::default(), Vec::new(), Vec::new(), 0);
+        for path in programs {
+            let file = catalog::readable(conn, caller, &path).await?;
+            let advice = || {
+                Reason::Invalid
+                    .because(format_args!("{path} has been appended to, and so has no hash; put it again whole"))
+            };
+            let hash = file.hash.as_ref().and_then(|hash| Hash::from_hex(hash).ok()).ok_or_else(advice)?;
+            keep_clear_of(&path)?;
+            blobs.extend(
+                holdings.add(conn, &[file]).await?.pop().map(|file| (path.as_str().into(), Blob { file, hash })),
+            );
+        }
+        for (input, path) in (0..).zip(&inputs) {
+            let mut found =
+                catalog::jobs::input(conn, caller, path, MAX_INPUT_NAMES.saturating_sub(files.len())).await?;
+            found.entries.iter().map(|entry| &entry.path).chain([path]).try_for_each(keep_clear_of)?;
+            found.entries.retain(|entry| entry.kind == Kind::File);
+            if found.entries.is_empty() {
+                return Err(Reason::NotFound.because(format_args!("the input {path} matches no files")));
+            }
+            found.entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+            hidden += found.hidden;
+            for (entry, file) in found.entries.iter().zip(holdings.add(conn, &found.entries).await?) {
+                files.push(InputFile { input, path: entry.path.within(&found.base).unwrap_or_default().into(), file });
+            }
+        }
+        let prospect = catalog::prospect(conn, caller, &output, Target::Output { overwrite: job.overwrite }, 0).await?;
+        let listing = postcard::to_stdvec(&(files, hidden)).expect("it is plain data").into();
+        Ok((Plan { listing, blobs, output, replicas: prospect.replicas, room: prospect.room }, holdings))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("it is plain data")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Plan> {
+        Ok(postcard::from_bytes(bytes).map_err(|_| wasmill_db::Error::Value)?)
+    }
+}
+
+impl Holdings {
+    /// Neighbours in a pack become one extent, so a job of many small files holds few.
+    async fn add(&mut self, conn: &mut Conn, files: &[Entry]) -> Result<Vec<FileRef>> {
+        let place = |start: &mut u64, file: &Entry| {
+            *start += file.size;
+            Some(FileRef {
+                location: file.path.as_str().into(),
+                len: file.size,
+                version: [file.id.0, *start - file.size],
+            })
+        };
+        let placed = files.iter().scan(self.end, place).collect();
+        for alike in files.chunk_by(|a, b| a.replicas == b.replicas) {
+            let found =
+                catalog::extents(conn, &alike.iter().map(|file| (file, 0..file.size)).collect::<Vec<_>>()).await;
+            let changed = |error| match error {
+                catalog::Error::NotFound(path) => {
+                    Reason::Unavailable.because(format_args!("{path} changed while the job was being checked"))
+                }
+                other => other.into(),
+            };
+            for next in found.map_err(changed)? {
+                let continues = |(_, last, replicas): &&mut (u64, Extent, u8)| {
+                    (last.block, last.skip + last.len, *replicas) == (next.block, next.skip, alike[0].replicas)
+                };
+                match self.extents.last_mut().filter(continues) {
+                    Some((_, last, _)) => last.len += next.len,
+                    None => self.extents.push((self.end, next, alike[0].replicas)),
+                }
+                self.end += u64::from(next.len);
+            }
+        }
+        Ok(placed)
+    }
+}
+
+impl Store<'_> {
+    pub fn new(plan: &Plan) -> Store<'_> {
+        Store(plan, OnceLock::new())
+    }
+
+    pub fn into_output(self) -> Vec<(String, Staged)> {
+        self.1.into_inner().unwrap_or_default()
+    }
+}
+
+impl Namespace for Store<'_> {
+    fn list(&self, _: &[PathBuf]) -> Result<Listing, wasmill_files::Error> {
+        let unreadable = |error| wasmill_files::at(Path::new("the job's plan"))(std::io::Error::other(error));
+        postcard::from_bytes(&self.0.listing).map(|(files, hidden)| Listing { files, hidden }).map_err(unreadable)
+    }
+
+    fn blob(&self, path: &Path) -> Result<Blob, wasmill_files::Error> {
+        let found = self.0.blobs.iter().find(|(known, _)| known == path).map(|(_, blob)| blob.clone());
+        found.ok_or_else(|| wasmill_files::Error::NoMatch(path.into()))
+    }
+
+    fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, wasmill_files::Error> {
+        Ok(go_on() && self.1.set(files.to_vec()).is_ok())
+    }
+}

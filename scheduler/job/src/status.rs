@@ -1,0 +1,213 @@
+//! A job as its user sees it, while it runs and afterwards.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use wasmill_model::{JobId, NodeId, Timestamp};
+
+use crate::{Counters, Failure, Function, Job, Place, Usage};
+
+/// What a job has done.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    /// The number of input files that were read.
+    pub input_files: u64,
+    /// How many files and folders were passed over because their names start with `.` or `_`.
+    pub hidden_files: u64,
+    /// The number of parts in the main output.
+    pub parts: u64,
+    /// The named outputs that were written.
+    pub named_outputs: BTreeSet<String>,
+    /// What its tasks used, each counted once.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// What its tasks counted, each once.
+    pub counters: Counters,
+    /// Its finished stages, in order.
+    pub stages: Vec<StageSummary>,
+}
+
+/// What one stage did.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StageSummary {
+    /// `inspect`, `unpack`, `sample`, `map` or `reduce`.
+    pub name: String,
+    /// The number of tasks.
+    pub tasks: usize,
+    /// From its start to its end.
+    pub seconds: f64,
+    /// The time of all its tasks, added up.
+    pub task_seconds: f64,
+}
+
+/// How a job on a grid stands. All but the first are final.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// It has been accepted
+    Running,
+    /// Its output is there
+    Succeeded,
+    /// It has no output
+    Failed,
+    /// It was stopped, and has no output
+    Killed,
+}
+
+/// A job on a grid.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobInfo {
+    /// Its number.
+    pub id: JobId,
+    /// Who submitted it.
+    pub user: String,
+    /// How it stands.
+    pub state: JobState,
+    /// When it was submitted.
+    #[schema(value_type = String, format = DateTime)]
+    pub submitted: Timestamp,
+    /// When it ended.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended: Option<Timestamp>,
+    /// What was asked, with its paths made whole and its clock set.
+    pub request: Job,
+    /// How far it has come, while it runs.
+    pub progress: Option<Progress>,
+    /// What it has done so far.
+    pub summary: Summary,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// Where, if that was the fault of its own code or data.
+    pub failure: Option<FailureInfo>,
+    /// The first hundred attempts that had to be made again, and why.
+    pub retries: Vec<String>,
+    /// What the grid's operator should look into.
+    pub alerts: Vec<String>,
+}
+
+/// The stage that a job is in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// Its name.
+    pub stage: String,
+    /// How many tasks it has.
+    pub tasks: u64,
+    /// How many of them have finished.
+    pub tasks_done: u64,
+    /// The size of its work, in about bytes.
+    pub total: u64,
+    /// How much of that is done.
+    pub done: u64,
+}
+
+/// What a tenant's code was doing when it failed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FailureInfo {
+    /// The function that was running.
+    pub function: Option<Function>,
+    /// What it was working on.
+    pub place: Option<PlaceInfo>,
+    /// The guest's stack, innermost first.
+    pub stack: Vec<String>,
+    /// The task's log.
+    pub log: String,
+}
+
+/// A file, some of its lines, or some keys.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[allow(missing_docs, reason = "see `Place`")]
+pub struct PlaceInfo {
+    pub file: Option<String>,
+    pub first_line: Option<u64>,
+    pub last_line: Option<u64>,
+    pub from_byte: Option<u64>,
+    pub record: Option<String>,
+    pub first_key: Option<String>,
+    pub last_key: Option<String>,
+}
+
+/// A task that has finished, or an attempt at one that is running.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskInfo {
+    /// The name of its stage.
+    pub stage: String,
+    /// Its place in the stage.
+    pub index: u32,
+    /// Where it ran.
+    pub node: NodeId,
+    /// For how long.
+    pub seconds: f64,
+    /// What it used. One that is running has none yet.
+    pub usage: Option<Usage>,
+}
+
+/// What one finished task logged.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct TaskLog {
+    /// The name of its stage.
+    pub stage: String,
+    /// Its place in the stage.
+    pub index: u32,
+    /// The log.
+    pub text: String,
+}
+
+/// Part of a list.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Listed<T> {
+    /// There may be none, and still more to come.
+    pub items: Vec<T>,
+    /// Pass it as `after` for the next page. The last page has none.
+    pub next: Option<u64>,
+}
+
+/// A job's state has changed, or it has raised an alert.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobEvent {
+    /// Later events have greater ones.
+    pub id: u64,
+    /// When.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// Which job.
+    pub job: JobId,
+    /// Whose.
+    pub user: String,
+    /// Its labels.
+    pub labels: std::collections::BTreeMap<String, String>,
+    /// Its state now.
+    pub state: JobState,
+    /// What it used, once it has ended.
+    pub usage: Option<Usage>,
+    /// What the operator should look into.
+    pub alert: Option<String>,
+}
+
+impl From<&Failure> for FailureInfo {
+    fn from(failure: &Failure) -> FailureInfo {
+        let place = failure.place.clone().map(|place| match place {
+            Place::File(file) => PlaceInfo { file: Some(file.to_string()), ..PlaceInfo::default() },
+            Place::Lines { file, lines, from_byte, excerpt } => PlaceInfo {
+                file: Some(file.to_string()),
+                first_line: Some(*lines.start()),
+                last_line: Some(*lines.end()),
+                from_byte: Some(from_byte),
+                record: excerpt,
+                ..PlaceInfo::default()
+            },
+            Place::Keys(first, last) => {
+                PlaceInfo { first_key: Some(first), last_key: Some(last), ..PlaceInfo::default() }
+            }
+        });
+        FailureInfo { function: failure.function, place, stack: failure.stack.clone(), log: failure.log.clone() }
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::task::write_name(self, f)
+    }
+}
