@@ -35,10 +35,7 @@ $(TARGET)/test-guests/%.wasm: tests/guests/%.c
 	$(TOOL) zig cc --target=wasm32-wasi -O2 -g -Wall -Wextra -Werror $< -o $@
 
 demo: build
-	$(WASMILL) run $(TARGET)/guests/wordcount.wasm --input LICENSE --input README.md --input docs \
-		--output $(TARGET)/demo --overwrite
-	@echo "The commonest words:"
-	@sort -k2,2nr $(TARGET)/demo/part-* | sed -n 1,10p
+	tests/demo.sh $(TARGET)
 
 test: examples test-guests
 	$(TOOL) testbed $(CARGO) test --locked --release --workspace
@@ -54,9 +51,10 @@ lint:
 	$(TOOL) ruff check --no-cache tests/bench
 	$(TOOL) ruff format --no-cache --check tests/bench
 	$(TOOL) mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/bench
-	$(TOOL) shellcheck .ci/run .ci/tool
+	$(TOOL) shellcheck tests/demo.sh .ci/run .ci/tool
 
 # All of it, or some parts: make bench PART='workloads native'
+# To time only Wasmill, on some workloads: make bench PART='submit --alone --workloads tiny sort'
 bench: build
 	$(TOOL) bench-python tests/bench/run.py $(TARGET) $(PART)
 

@@ -38,7 +38,11 @@ class Grid:
 
     def run(self, *arguments: str | Path, token: str = "") -> str:
         environment = {**os.environ, "WASMILL_URL": f"http://{self.address}", "WASMILL_TOKEN": token or self.token}
-        return subprocess.check_output([self.program, *arguments], env=environment, text=True).strip()
+        # Its notes on progress would break up a table.
+        done = subprocess.run([self.program, *arguments], env=environment, text=True, capture_output=True)
+        if done.returncode:
+            raise RuntimeError(f"wasmill {arguments[0]} ended with status {done.returncode}: {done.stderr}")
+        return done.stdout.strip()
 
     def user(self, name: str) -> str:
         """Returns a token. No two users share a block, so a new one's upload is stored whole."""
@@ -65,17 +69,18 @@ class Grid:
 
 
 @contextmanager
-def grid(program: Path, folder: Path, nodes: int) -> Iterator[Grid]:
-    """`wasmill up` if there are to be no nodes, and else a coordinator and so many."""
+def grid(program: Path, folder: Path, nodes: int, cores: int = 0) -> Iterator[Grid]:
+    """`wasmill up` if there are to be no nodes, and else a coordinator and so many, of `cores` each or all."""
     running = Grid(program, folder)
     try:
         running.lead("coordinator" if nodes else "up")
         for node in range(nodes):
-            running.daemons.append(running.spawn(f"node-{node}", "node", "--join", running.run("admin", "join-token")))
+            flags = ["--join", running.run("admin", "join-token"), *(["--cores", str(cores)] if cores else [])]
+            running.daemons.append(running.spawn(f"node-{node}", "node", *flags))
         while sum(node["state"] == "up" for node in running.json("admin", "node", "ls")) < nodes:
             time.sleep(0.02)
         yield running
     finally:
-        for daemon in running.daemons:
+        for daemon in reversed(running.daemons):
             daemon.kill()
             daemon.wait()

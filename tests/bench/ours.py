@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from peers import timed
+from inputs import usual
+from peers import Result, measured, timed
 
 # Each workload's example, and then its inputs.
 WORKLOADS = {
@@ -32,18 +33,31 @@ def verdict(same: bool) -> str:
     return "equal" if same else "DIFFERENT"
 
 
+def runs_of(workload: str) -> int:
+    return RUNS if workload in LARGE else 6 * RUNS
+
+
 @dataclass
 class Wasmill:
     target: Path
     output: Path
+    # What the parts that stand beside peers are to time, and whether without them.
+    workloads: list[str]
+    alone: bool
 
     @property
     def program(self) -> Path:
         return self.target / "release/wasmill"
 
+    def module(self, example: str) -> Path:
+        return self.target / f"guests/{example}.wasm"
+
+    def theirs(self, engines: tuple[str, ...], workload: str) -> list[Result]:
+        return [] if self.alone else measured(engines, workload, usual())
+
     def command(self, example: str, inputs: list[Path]) -> list[str]:
         """It lacks only the output's path."""
-        command = [self.program, "run", self.target / f"guests/{example}.wasm"]
+        command = [self.program, "run", self.module(example)]
         flags = [flag for path in inputs for flag in ("--input", str(path))]
         return [*map(str, command), *flags, "--output"]
 

@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -146,6 +148,24 @@ ENGINES = {
     "pyspark": (pyspark_rdd, ["python"]),
     "duckdb": (duck, [*COMMON, "join", "smallfiles"]),
 }
+ON_JVM = ("spark-sql", "spark-rdd", "hadoop")
+
+
+@dataclass
+class Result:
+    engine: str
+    workload: str
+    seconds: float
+    digest: str
+
+
+@cache
+def measured(engines: tuple[str, ...], workload: str, data: Path) -> list[Result]:
+    """Once for all the parts that ask, and in a process that ends, so that no JVM stays beside what is timed next."""
+    command = [sys.executable, __file__, str(data), "--workloads", workload, "--engines", *engines]
+    lines = subprocess.check_output(command).splitlines()
+    os.sync()
+    return [Result(**json.loads(line)) for line in lines]
 
 
 def main() -> None:
@@ -166,7 +186,7 @@ def main() -> None:
                 seconds = run(workload, args.data.resolve(), Path(scratch), runs)
                 output = digest(Path(scratch) / "0", ordered=workload == "sort")
             median = round(statistics.median(seconds[1:]), 4)
-            print(json.dumps({"engine": engine, "workload": workload, "seconds": median, "digest": output}), flush=True)
+            print(json.dumps(asdict(Result(engine, workload, median, output))), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,29 +18,31 @@ from pathlib import Path
 import duckdb
 
 import inputs
+import jobs
 import peers
 import store
-from ours import LARGE, RUNS, WORKLOADS, Rows, Wasmill, verdict
+from ours import LARGE, RUNS, WORKLOADS, Rows, Wasmill, runs_of, verdict
 
 
-def beside(engines: list[str], wasmill: Wasmill) -> Rows:
+def beside(engines: tuple[str, ...], wasmill: Wasmill) -> Rows:
     data = inputs.usual()
     yield ["Workload", "Wasmill", *engines, "Against the fastest", "Output"], True
-    for workload in WORKLOADS:
-        command = [sys.executable, peers.__file__, str(data), "--workloads", workload, "--engines", *engines]
-        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
-        theirs = {result["engine"]: result for result in map(json.loads, lines)}
-        os.sync()
-        seconds = wasmill.seconds(wasmill.workload(workload, data), RUNS * (6 if workload == "tiny" else 1))
-        digests = {peers.digest(wasmill.output, ordered=workload == "sort"), *(r["digest"] for r in theirs.values())}
-        ratio = min(result["seconds"] for result in theirs.values()) / seconds
-        times = [f"{theirs[engine]['seconds']:.3f} s" if engine in theirs else "" for engine in engines]
-        row = [f"`{workload}`", f"{seconds:.3f} s", *times, f"{ratio:.2f}×", verdict(len(digests) == 1)]
-        yield row, len(digests) == 1 and (ratio >= 1 or workload not in LARGE)
+    for workload in wasmill.workloads:
+        theirs = {result.engine: result for result in wasmill.theirs(engines, workload)}
+        seconds = wasmill.seconds(wasmill.workload(workload, data), runs_of(workload))
+        digest = peers.digest(wasmill.output, ordered=workload == "sort")
+        times = [f"{theirs[engine].seconds:.3f} s" if engine in theirs else "" for engine in engines]
+        row = [f"`{workload}`", f"{seconds:.3f} s", *times]
+        if wasmill.alone:
+            yield [*row, "", digest], True
+            continue
+        same = all(result.digest == digest for result in theirs.values())
+        ratio = min(result.seconds for result in theirs.values()) / seconds
+        yield [*row, f"{ratio:.2f}×", verdict(same)], same and (ratio >= 1 or workload not in LARGE)
 
 
 def native(wasmill: Wasmill) -> Rows:
-    command = [wasmill.target / "release/wasmill-bench-native", wasmill.target / "guests/wordcount.wasm"]
+    command = [wasmill.target / "release/wasmill-bench-native", wasmill.module("wordcount")]
     times = json.loads(subprocess.check_output([*command, inputs.usual() / "text.txt"]))
     ratio = times["sandboxed"] / times["native"]
     yield ["In the sandbox", "Native", "Ratio"], True
@@ -118,22 +120,28 @@ def checksum(folder: Path, ordered: bool) -> object:
 
 
 PARTS: dict[str, Callable[[Wasmill], Rows]] = {
-    "workloads": lambda wasmill: beside(["duckdb"], wasmill),
+    "workloads": lambda wasmill: beside(("duckdb",), wasmill),
     "native": native,
     "tree": tree,
     "scale": scale,
-    "jvm": lambda wasmill: beside(["spark-sql", "spark-rdd", "hadoop"], wasmill),
+    "jvm": lambda wasmill: beside(peers.ON_JVM, wasmill),
+    "submit": jobs.submit,
+    "tasks": jobs.tasks,
     "small": store.small,
     "large": store.large,
     "transfer": store.transfer,
     "names": store.names,
 }
+CAPTIONS = {"submit": jobs.SUBMIT_CAPTION}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", type=Path, help="the folder that `make build` filled")
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; all by default")
+    tuning = parser.add_argument_group("for the parts workloads, jvm and submit")
+    tuning.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="only these")
+    tuning.add_argument("--alone", action="store_true", help="run no peer, check no target, and show each digest")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
@@ -143,9 +151,12 @@ def main() -> None:
         # The peers write where we do.
         os.environ["TMPDIR"] = tempfile.tempdir = scratch
         os.chdir(scratch)
+        wasmill = Wasmill(args.target, Path(scratch) / "output", args.workloads, args.alone)
         for part in args.parts or PARTS:
             print(f"\n{part}\n", flush=True)
-            for index, (row, met) in enumerate(PARTS[part](Wasmill(args.target, Path(scratch) / "output"))):
+            if part in CAPTIONS:
+                print(f"{CAPTIONS[part]}\n", flush=True)
+            for index, (row, met) in enumerate(PARTS[part](wasmill)):
                 print(f"| {' | '.join(row)} |" + ("" if index else "\n" + "|---" * len(row) + "|"), flush=True)
                 missed += [] if met else [f"{part}: {row[0]}"]
     if missed:

@@ -14,7 +14,7 @@ use wasmill_job::{NodeId, Progress, Summary};
 use wasmill_node::{Config, Link, Node};
 
 use crate::grid::{Silent, machine, probe_job};
-use crate::site::{PROGRAM, Site, assert_mentions, guest, lines};
+use crate::site::{PROGRAM, Site, about, assert_mentions, children, guest, lines};
 
 /// A job that spins until it is dropped.
 struct Running(Child);
@@ -37,10 +37,6 @@ fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-fn about(process: Pid, file: &str) -> String {
-    fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
-}
-
 fn has_ended(process: Pid) -> bool {
     let status = about(process, "status");
     status.is_empty() || status.contains("State:\tZ")
@@ -56,11 +52,7 @@ fn start(site: &Site, flags: &str) -> (Running, Pid) {
             .unwrap(),
     );
     wait_for(|| site.names("").iter().any(|name| site.path(name).join("0").exists()).then_some(()));
-    let processes = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-    let children: Vec<_> =
-        processes.filter(|&process| about(process, "status").contains(&format!("PPid:\t{}\n", job.0.id()))).collect();
+    let children = children(&job.0);
     assert_eq!(children.len(), 1);
     (job, children[0])
 }

@@ -1,10 +1,12 @@
 //! A folder to run `wasmill` in, and ways to look at what it did.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
 
+use rustix::process::Pid;
 use tempfile::TempDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_wasmill");
@@ -17,6 +19,16 @@ pub fn guest(name: &str) -> PathBuf {
     let target = Path::new(PROGRAM).parent().unwrap().parent().unwrap();
     let places = ["guests", "test-guests"].map(|folder| target.join(folder).join(format!("{name}.wasm")));
     places.into_iter().find(|path| path.exists()).expect("`make test` builds the guests")
+}
+
+/// Splits words, where `@name` is a guest, `:name` one of the probe's jobs and `␣` a space.
+pub fn arguments(words: &str) -> Vec<OsString> {
+    let expand = |word: &str| match (word.strip_prefix('@'), word.strip_prefix(':')) {
+        (Some(name), _) => vec![guest(name).into()],
+        (_, Some(job)) => vec![guest("probe").into(), "--param".into(), format!("job={job}").into()],
+        _ => vec![word.replace('␣', " ").into()],
+    };
+    words.split_whitespace().flat_map(expand).collect()
 }
 
 impl Site {
@@ -44,18 +56,11 @@ impl Site {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// `wasmill run` with these words, where `@name` is a guest, `:name` one of the probe's jobs and
-    /// `␣` a space. The input is `in` and the output `out`, unless the words give others.
+    /// `wasmill run` with these [`arguments`]. The input is `in` and the output `out`, unless they give others.
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.arg("run").current_dir(self.path("")).env("WASMILL_CACHE", CACHE).env_remove("WASMILL_SCRATCH");
-        for word in words.split_whitespace() {
-            match (word.strip_prefix('@'), word.strip_prefix(':')) {
-                (Some(name), _) => command.arg(guest(name)),
-                (_, Some(job)) => command.arg(guest("probe")).arg("--param").arg(format!("job={job}")),
-                _ => command.arg(word.replace('␣', " ")),
-            };
-        }
+        command.args(arguments(words));
         for (flag, default) in [("-i", "in"), ("-o", "out")] {
             if !words.split_whitespace().any(|word| word == flag || word.ends_with(".toml")) {
                 command.args([flag, default]);
@@ -115,6 +120,18 @@ impl Site {
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes()).into_owned()
     }
+}
+
+/// One of a process's files in `/proc`.
+pub fn about(process: Pid, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default()
+}
+
+pub fn children(parent: &Child) -> Vec<Pid> {
+    let processes = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
+    processes.filter(|&process| about(process, "status").contains(&format!("PPid:\t{}\n", parent.id()))).collect()
 }
 
 pub fn sorted_lines(text: &str) -> Vec<&str> {

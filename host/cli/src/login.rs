@@ -71,8 +71,13 @@ impl Login {
 
 impl Access {
     pub fn client(&self) -> anyhow::Result<Client> {
-        let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
-        let (url, token) = match (given(&self.url).as_deref().map(plain), given(&self.token)) {
+        // A script whose lookup failed must not go on as whoever signed in last.
+        if let Some((name, _)) =
+            [("URL", &self.url), ("TOKEN", &self.token)].into_iter().find(|it| it.1.as_deref() == Some(""))
+        {
+            bail!("--{} or WASMILL_{name} is empty", name.to_lowercase());
+        }
+        let (url, token) = match (self.url.as_deref().map(plain), self.token.clone()) {
             (Some(url), Some(token)) => (url, token),
             (url, token) => {
                 let is_named = url.is_some();

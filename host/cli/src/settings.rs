@@ -24,8 +24,12 @@ pub fn parse(mut command: Command) -> ArgMatches {
 }
 
 fn apply(daemon: &mut Command, path: &Path) -> anyhow::Result<()> {
+    let mut seen = std::collections::BTreeSet::new();
     for (key, value) in std::fs::read_to_string(path)?.parse::<toml::Table>()? {
         let flag = key.replace('_', "-");
+        if !seen.insert(flag.clone()) {
+            bail!("{flag} is set twice");
+        }
         let known = || daemon.get_arguments().filter(|arg| arg.get_id() != FLAG);
         let Some(arg) = known().find(|arg| arg.get_long() == Some(&flag)) else {
             let names: Vec<_> = known().filter_map(clap::Arg::get_long).collect();
@@ -33,7 +37,14 @@ fn apply(daemon: &mut Command, path: &Path) -> anyhow::Result<()> {
         };
         let is_path = matches!(arg.get_value_hint(), ValueHint::AnyPath);
         let text = |value| match value {
-            Value::String(text) if is_path => Ok(path.with_file_name(text).into_os_string()),
+            Value::String(text) if text.is_empty() => bail!("{key} is empty"),
+            Value::String(text) if arg.get_value_delimiter().is_some_and(|comma| text.contains(comma)) => {
+                bail!("{key} cannot hold a comma; for several, write [\"one\", \"two\"]")
+            }
+            Value::String(text) if is_path => match Path::new(&text).strip_prefix("~") {
+                Ok(rest) => Ok(dirs::home_dir().context("this user has no home")?.join(rest).into_os_string()),
+                Err(_) => Ok(path.with_file_name(text).into_os_string()),
+            },
             Value::String(text) => Ok(text.into()),
             Value::Integer(_) | Value::Boolean(_) => Ok(value.to_string().into()),
             _ => bail!("{key} must be a string, a whole number, true or false"),

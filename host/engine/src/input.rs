@@ -101,7 +101,8 @@ impl Source for Input<'_> {
     fn origin(&self) -> Origin<'_> {
         self.open.as_ref().map_or_else(Origin::default, |open| {
             let file = &self.splits[open.index].file;
-            Origin { input: file.input, path: &file.path, starts_file: self.lines.starts_file() }
+            let starts_file = self.lines.starts_file() && self.skips.unsifted(self.sifted.0, 0) == 0;
+            Origin { input: file.input, path: &file.path, starts_file }
         })
     }
 

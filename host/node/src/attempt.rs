@@ -93,7 +93,8 @@ impl<'a> Slot<'a> {
         process.begin(memory, task.limits.timeout, self.interrupter)?;
         node.unconfined.fetch_or(!process.is_confined(), Ordering::Relaxed);
         let parts_are_final = !handed.provider.is_remote();
-        let assignment = Assignment { task: task.clone(), side_files: side_files.folder, packed, parts_are_final };
+        let assignment =
+            Assignment { task: task.clone(), side_files: side_files.folder.clone(), packed, parts_are_final };
         process.send(&Order::Run(Box::new(assignment)), &[pack])?;
         loop {
             let request = process.receive().map_err(|fault| match task.splits().first() {

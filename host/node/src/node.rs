@@ -76,9 +76,9 @@ impl Node {
         &self.shared.scratch
     }
 
-    /// Forgets a tenant's side files, and returns their folders for removal.
-    pub(crate) fn retire_side_files(&self, tenant: UserId) -> Vec<PathBuf> {
-        self.shared.side_files.retire(tenant)
+    /// Forgets the side files that a tenant has left idle so long, and returns their folders for removal.
+    pub(crate) fn retire_side_files(&self, tenant: UserId, idle: std::time::Duration) -> Vec<PathBuf> {
+        self.shared.side_files.retire(tenant, idle)
     }
 
     /// Starts an executor, only to learn whether this system confines it.

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use wasmill_job::{Fault, SideFile, Task};
 use wasmill_model::{Hash, Size, UserId};
@@ -22,12 +23,13 @@ pub struct SideFiles {
     tenants: Mutex<HashMap<UserId, Arc<Sets>>>,
 }
 
-type Sets = Mutex<HashMap<SetKey, StagedSet>>;
+/// Each with when it was last asked for.
+type Sets = Mutex<HashMap<SetKey, (Arc<StagedSet>, Instant)>>;
 
 /// Each file's name, its content, and whether it is unpacked.
 type SetKey = Vec<(String, Hash, bool)>;
 
-#[derive(Clone)]
+/// It stays for as long as a task holds it.
 pub struct StagedSet {
     pub folder: PathBuf,
     pub bytes: u64,
@@ -52,7 +54,7 @@ impl SideFiles {
         task: &Task,
         provider: &mut dyn Provider,
         interrupter: &Interrupter,
-    ) -> Result<StagedSet, Fault> {
+    ) -> Result<Arc<StagedSet>, Fault> {
         let (files, tenant) = (&task.settings.side_files, provider.tenant());
         let key: Vec<_> = files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
         let sets = self.tenants.lock().expect("no holder panics").entry(tenant).or_default().clone();
@@ -72,17 +74,21 @@ impl SideFiles {
                     file.blob.file.len
                 };
             }
-            staged.insert(key.clone(), StagedSet { folder: folder.keep(), bytes });
+            staged.insert(key.clone(), (Arc::new(StagedSet { folder: folder.keep(), bytes }), Instant::now()));
         }
-        Ok(staged[&key].clone())
+        let (set, asked) = staged.get_mut(&key).expect("it is there now");
+        *asked = Instant::now();
+        Ok(set.clone())
     }
 
-    /// Forgets a tenant's sets and returns their folders, unless one is being laid out just now.
-    pub fn retire(&self, tenant: UserId) -> Vec<PathBuf> {
+    /// Forgets the sets that a tenant has not used for `idle` and returns their folders, unless one is being laid out just now.
+    pub fn retire(&self, tenant: UserId, idle: Duration) -> Vec<PathBuf> {
         let sets = self.tenants.lock().expect("no holder panics").get(&tenant).cloned().unwrap_or_default();
-        let retired = sets
-            .try_lock()
-            .map(|mut sets| sets.extract_if(|key, _| !key.is_empty()).map(|(_, set)| set.folder).collect());
+        let is_over = |key: &SetKey, (set, asked): &mut (Arc<StagedSet>, Instant)| {
+            !key.is_empty() && (idle.is_zero() || Arc::strong_count(set) == 1 && asked.elapsed() >= idle)
+        };
+        let retired =
+            sets.try_lock().map(|mut sets| sets.extract_if(is_over).map(|(_, (set, _))| set.folder.clone()).collect());
         retired.unwrap_or_default()
     }
 }

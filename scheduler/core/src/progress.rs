@@ -156,6 +156,9 @@ impl Progress {
         self.stage(reader).abandon(reader.index);
         let is_known = |state| matches!(state, State::Done { first_reader, .. } if attempt >= first_reader);
         let (State::Done { on, .. }, true) = (state, is_known(state)) else { return 0 };
+        // It may be the reader that is cut off, so it is next tried on another node.
+        let failed_on = &mut self.stage(reader).tasks[reader.index as usize].failed_on;
+        failed_on.extend((all && !failed_on.contains(&node)).then_some(node));
         let writers = &mut self.stages[reader.stage as usize - 1];
         if all {
             writers.requeue(|state| is_known(state) && matches!(state, State::Done { on: other, .. } if other == on));

@@ -16,7 +16,7 @@ use crate::{Grant, MAX_STORED_BYTES, Refusal, Reply, Sealed, Server};
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Those who need it at the same time wait for one handshake.
-type Link = Arc<OnceCell<Connection>>;
+type Link = Arc<OnceCell<Result<Connection, String>>>;
 
 /// Where a node is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,19 +63,22 @@ impl Peers {
                 return Ok(server.answer(request, true).await);
             }
             let link = self.link(peer);
-            let connection =
-                link.get_or_try_init(|| self.endpoint.connect(&peer.address, Name::Node(peer.node))).await?;
-            wasmill_net::call(connection, request, MAX_STORED_BYTES).await
+            // All who wait for one handshake share its failure, so that they do not each try in turn.
+            let connect =
+                async || self.endpoint.connect(&peer.address, Name::Node(peer.node)).await.map_err(|it| it.to_string());
+            let connection = link.get_or_init(connect).await.as_ref().map_err(String::clone)?;
+            wasmill_net::call(connection, request, MAX_STORED_BYTES).await.map_err(|error| error.to_string())
         };
-        let answer = tokio::time::timeout(TIMEOUT, call).await.unwrap_or(Err(wasmill_net::Error::Timeout));
-        let Frame { message, payload, .. } = answer.map_err(|error| Refusal::Unreachable(error.to_string()))?;
+        let answer =
+            tokio::time::timeout(TIMEOUT, call).await.unwrap_or_else(|_| Err(wasmill_net::Error::Timeout.to_string()));
+        let Frame { message, payload, .. } = answer.map_err(Refusal::Unreachable)?;
         message.map(|reply| (reply, payload))
     }
 
     /// Fails the calls that are waiting for a node which is known to have gone.
     pub fn hang_up(&self, node: NodeId) {
         let link = self.links.lock().expect("no holder panics").remove(&node);
-        if let Some(connection) = link.as_ref().and_then(|(_, link)| link.get()) {
+        if let Some(Ok(connection)) = link.as_ref().and_then(|(_, link)| link.get()) {
             connection.close(0_u8.into(), b"");
         }
     }
@@ -83,7 +86,7 @@ impl Peers {
     fn link(&self, peer: &Peer) -> Link {
         let mut links = self.links.lock().expect("no holder panics");
         let (known, link) = links.entry(peer.node).or_insert_with(|| (peer.clone(), Arc::default()));
-        if known != peer || link.get().is_some_and(|connection| connection.close_reason().is_some()) {
+        if known != peer || link.get().is_some_and(|made| !made.as_ref().is_ok_and(|it| it.close_reason().is_none())) {
             (*known, *link) = (peer.clone(), Arc::default());
         }
         link.clone()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmill_model::{Epoch, JobId, NodeId, Secret};
 use wasmill_net::{Endpoint, Frame, MAX_MESSAGE_BYTES, buffers};
 
@@ -162,7 +163,9 @@ impl Server {
             }
             Action::Segments(job, buckets) => {
                 let segments = self.segments.get().ok_or(Refusal::Missing)?.clone();
-                blocking(move || segments(job, buckets, &request.payload)).await
+                let permit = CHUNKS.acquire().await.expect("it is never closed");
+                let (reply, chunk) = blocking(move || segments(job, buckets, &request.payload)).await?;
+                Ok((reply, Bytes::from_owner(Counted { chunk, _permit: permit })))
             }
             Action::Raw(id) => {
                 if let Some(block) = self.offered().get(&id) {
@@ -219,5 +222,20 @@ impl Server {
 impl Drop for Offered<'_> {
     fn drop(&mut self) {
         self.0.offered().remove(&self.1);
+    }
+}
+
+/// Chunks of the shuffle on their way out, to all readers together. Each has a few megabytes.
+static CHUNKS: Semaphore = Semaphore::const_new(64);
+
+/// A chunk that counts as on its way until the connection has let go of it.
+struct Counted {
+    chunk: Bytes,
+    _permit: SemaphorePermit<'static>,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.chunk
     }
 }

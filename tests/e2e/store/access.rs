@@ -44,9 +44,12 @@ fn no_route_is_open_to_strangers_or_to_other_users(database: Database) {
     for words in ["put secret secret", "rm secret", "put secret secret"] {
         grid.ok(&format!("fs {words} {ada}"));
     }
+    let adas_job = grid.submit(&format!("@sort -i secret -o sorted {ada}"));
+    grid.ok(&format!("job wait {adas_job}"));
     let adas_token = grid.json(&format!("admin token ls {ada}"))[0]["id"].to_string();
     let state = || {
-        let lists = ["fs ls -R /", "admin group ls", "admin token ls", "admin quota ls", &format!("fs trash {ada}")];
+        let lists =
+            ["fs ls -R /", "admin group ls", "admin token ls", "admin quota ls", "job ls", &format!("fs trash {ada}")];
         (lists.map(|words| grid.json(words)), grid.nodes()[0]["state"].clone())
     };
     let before = state();
@@ -56,13 +59,22 @@ fn no_route_is_open_to_strangers_or_to_other_users(database: Database) {
     let (mut public, mut tried) = (Vec::new(), 0);
     for (route, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
-            let values =
-                [("path", "home/ada/secret"), ("token", &adas_token), ("node", "1"), ("group", "ada"), ("user", "bob")];
+            let values = [
+                ("path", "home/ada/secret"),
+                ("token", &adas_token),
+                ("node", "1"),
+                ("group", "ada"),
+                ("user", "bob"),
+                ("job", &adas_job),
+            ];
             let path =
                 values.iter().fold(route.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
             let schema = operation.pointer("/requestBody/content/application~1json/schema");
-            let body = schema.map(|schema| example(&document, schema, "").to_string()).unwrap_or_default();
             let line = format!("{} {path}", method.to_uppercase());
+            let body = match line.as_str() {
+                "POST /api/v1/jobs" => grid.json(&format!("job show {adas_job}"))["request"].to_string(),
+                _ => schema.map(|schema| example(&document, schema, "").to_string()).unwrap_or_default(),
+            };
             let call = |who: &str| grid.http(&line, &[("authorization", who)], &body);
             let refused = |who: &str, statuses: &[u16]| {
                 let answer = call(who);
@@ -77,7 +89,12 @@ fn no_route_is_open_to_strangers_or_to_other_users(database: Database) {
             ["", "Bearer", &forged].into_iter().for_each(|nobody| refused(nobody, &[401]));
             match operation["tags"][0].as_str().unwrap() {
                 "admin" => [&ada, &bob].into_iter().for_each(|user| refused(user, &[403])),
-                "files" | "tokens" => refused(&bob, &[403, 404]),
+                "files" | "tokens" | "jobs" => refused(&bob, &[403, 404]),
+                // The feed never ends, so it is read only until it falls silent.
+                "own" if path.ends_with("/events") => {
+                    let flag = bob.replace("Bearer", "--token");
+                    assert!(grid.events("?after=0", &flag, 0).is_empty());
+                }
                 "own" => {
                     let answer = call(&bob);
                     assert!(answer.status < 300 && !String::from_utf8_lossy(&answer.body).contains("ada"), "{line}");
@@ -124,6 +141,8 @@ fn files_are_private_until_they_are_shared(database: Database) {
     grid.ok(&format!("fs put new notes/ {ada}"));
     let home = grid.json(&format!("fs stat /home/ada {bob}"));
     assert_eq!((&home["size"], &home["files"]), (&json!(0), &Value::Null));
+    denied(format!("fs du /home/ada {bob}"));
+    assert_mentions(&grid.fail("fs ls --token="), &["is empty"]);
     grid.assert_holds("/home/ada/notes/new", "new");
     grid.ok("admin group leave team bob");
     denied(format!("fs cat /data/f {bob}"));

@@ -15,7 +15,7 @@ use ureq::http::{HeaderMap, Request};
 use wasmill_api::Client;
 
 use super::postgres::Postgres;
-use crate::site::{PROGRAM, Site};
+use crate::site::{PROGRAM, Site, children};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Database {
@@ -139,6 +139,12 @@ impl Cluster {
 
     pub fn signal(&self, name: &str, signal: Signal) {
         kill_process(Pid::from_child(self.daemons[name].1.as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// Signals a node's children, and returns how many they are.
+    pub fn signal_executors(&self, name: &str, signal: Signal) -> usize {
+        let children = children(self.daemons[name].1.as_ref().unwrap());
+        children.into_iter().filter(|&child| kill_process(child, signal).is_ok()).count()
     }
 
     pub fn is_running(&mut self, name: &str) -> bool {

@@ -232,3 +232,12 @@ fn flags_win_over_the_environment_and_that_over_the_file() {
     grid.await_coordinator("second");
     assert_eq!(announced(&grid, "second"), "http://grid.example:99");
 }
+
+#[test]
+fn a_node_remembers_its_disks() {
+    let mut grid = Cluster::of(Database::Sqlite, 0, "");
+    grid.add_node("--disk elsewhere");
+    grid.put("/f", "kept");
+    grid.spawn("n1", "node");
+    grid.assert_holds("/f", "kept");
+}

@@ -139,3 +139,15 @@ fn a_full_disk_is_stepped_round_and_a_full_grid_refuses_clearly() {
     grid.assert_holds("/fits /large", [noise(1, 9 * MIB), noise(2, 40 * MIB)].concat());
     assert!(grid.is_running("n2"));
 }
+
+#[test]
+fn putting_damaged_files_again_replaces_them() {
+    let grid = Cluster::up(Database::Sqlite, "");
+    grid.site.write("tree/large", noise(1, 9 * MIB));
+    grid.site.write("tree/small", "small");
+    grid.ok("fs put tree /tree");
+    grid.replicas("").iter().for_each(|replica| std::fs::write(replica, "gone").unwrap());
+    assert_eq!(grid.json("fs put -f tree /tree")["files"], 2);
+    grid.assert_holds("/tree/*", [noise(1, 9 * MIB), b"small".to_vec()].concat());
+    assert_eq!(grid.json("fs put -f tree /tree")["unchanged"], 2);
+}

@@ -1,4 +1,4 @@
-//! The grid's store, with real daemons, QUIC, both databases and the real CLI.
+//! The grid's store and its jobs, with real daemons, QUIC, both databases and the real CLI.
 
 /// Makes two tests of each of these functions of a `Database`.
 macro_rules! on_both_databases {
@@ -17,6 +17,8 @@ mod cluster;
 mod crashes;
 mod daemons;
 mod damage;
+mod job_faults;
+mod jobs;
 mod model;
 mod names;
 mod postgres;

@@ -235,3 +235,12 @@ fn no_move_or_copy_takes_a_path_past_its_limits(database: Database) {
     }
     assert_eq!(grid.paths("-R /").len(), 2 + 17 + 256);
 }
+
+#[test]
+fn removing_a_name_with_brackets_twice_removes_nothing_else() {
+    let grid = Cluster::up(Database::Sqlite, "");
+    ["/r[1].csv", "/r1.csv"].into_iter().for_each(|path| grid.put(path, "x"));
+    grid.ok("fs rm /r[1].csv");
+    assert_mentions(&grid.fail("fs rm /r[1].csv"), &["does not exist", "--glob"]);
+    assert_eq!(grid.json("fs rm --glob /r[1].csv")[0]["size"], 1);
+}

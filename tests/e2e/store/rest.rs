@@ -47,20 +47,33 @@ fn any_range_of_a_file_can_be_read() {
     assert_eq!(stale.header("x-content-type-options"), "nosniff");
 }
 
+/// Runs the first script of a page that uses `curl`, and returns what it printed.
+fn follow(grid: &Cluster, page: &str) -> String {
+    let mut scripts = page.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-ec", scripts.find(|it| it.contains("curl")).unwrap()]).current_dir(grid.site.path(""));
+    let output = shell.env("no_proxy", "*").env("WASMILL_URL", &grid.url).env("WASMILL_TOKEN", &grid.token).output();
+    let (output, said) = output.map(|it| (it.status, String::from_utf8_lossy(&it.stdout).into_owned())).unwrap();
+    assert!(output.success(), "{said}");
+    said
+}
+
 #[test]
 fn the_manuals_session_with_curl_works() {
     let grid = Cluster::up(Database::Sqlite, "");
     grid.site.write("notes.txt", "notes\n");
     grid.site.write("logs/2026/a.log", "a");
-    let script = include_str!("../../../docs/rest.md").split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-ec", script]).current_dir(grid.site.path("")).env("no_proxy", "*");
-    let output = shell.env("WASMILL_URL", &grid.url).env("WASMILL_TOKEN", &grid.token).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success(), "{said}");
+    let said = follow(&grid, include_str!("../../../docs/rest.md"));
     assert_mentions(&said, &["}notes{", "logs/2026/a.log\nold\nold/notes.txt\n"]);
     grid.ok("fs restore /data");
     grid.assert_holds("/data/old/notes.txt", "notes\none more line");
+}
+
+#[test]
+fn the_manuals_job_with_curl_works() {
+    let grid = Cluster::up(Database::Sqlite, "");
+    std::fs::copy(crate::site::guest("wordcount"), grid.site.path("wordcount.wasm")).unwrap();
+    assert!(follow(&grid, include_str!("../../../docs/grid-jobs.md")).ends_with("be\t2\nnot\t1\nor\t1\nto\t2\n"));
 }
 
 #[test]

@@ -22,6 +22,7 @@ fn choose(name: &str) -> Job {
         "float-sum" => Job::map(floats).combiner(Combiner::Sum),
         "own-float-sum" => Job::map(floats).combine(float_sum).reduce(float_sum),
         "random-keys" => Job::map(random_keys).reduce(list_with_random),
+        "slow" => Job::map_with(Slow::load).reduce(slow_list),
         "by-length" => Job::map(pairs).partition(|key, parts| Ok(key.decode::<&[u8]>()?.len() as u32 % parts)),
         "bad-partition" => Job::map(pairs).partition(|_, parts| Ok(parts)),
         "typed" => Job::map(typed).reduce(typed_again),
@@ -93,6 +94,36 @@ fn list_with_random(key: Key, values: &mut Values, out: &mut Emitter) -> Result 
         out.emit(key, (draw, value));
     }
     Ok(())
+}
+
+/// Random keys at a chosen pace, with values that end in the side file `suffix`, if there is one.
+struct Slow {
+    turns: u64,
+    suffix: Vec<u8>,
+}
+
+impl Slow {
+    fn load() -> Result<Slow> {
+        Ok(Slow { turns: param("map-turns")?.unwrap_or(0), suffix: side_file("suffix").unwrap_or_default() })
+    }
+}
+
+impl Map for Slow {
+    fn map(&mut self, line: Line, out: &mut Emitter) -> Result {
+        spin(self.turns);
+        count("lines", 1);
+        out.emit(random() % 50, [line.as_bytes(), &self.suffix].concat());
+        Ok(())
+    }
+}
+
+fn slow_list(key: Key, values: &mut Values, out: &mut Emitter) -> Result {
+    spin(param("reduce-turns")?.unwrap_or(0));
+    list_with_random(key, values, out)
+}
+
+fn spin(turns: u64) {
+    (0..turns).for_each(|turn| _ = black_box(turn));
 }
 
 #[derive(Serialize, Deserialize)]

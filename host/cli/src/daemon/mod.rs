@@ -81,7 +81,7 @@ struct Common {
 #[derive(Args)]
 #[command(next_help_heading = "Node")]
 struct NodeSettings {
-    /// A folder for blocks, one on each disk; may be repeated [default: one within --dir]
+    /// A folder for blocks, one on each disk; may be repeated [default: those last given, or one within --dir]
     #[arg(long, value_name = "DIR", env = "WASMILL_DISK", value_delimiter = ',')]
     disk: Vec<PathBuf>,
     /// Nodes that may fail together. A block's replicas are spread over racks

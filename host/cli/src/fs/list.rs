@@ -32,7 +32,11 @@ impl Ls {
                 return vec![entry.path.to_string()];
             }
             let mode = format!("{}{}", if entry.kind == Kind::Folder { 'd' } else { '-' }, entry.mode);
-            let size = if self.human { Size(entry.size).to_string() } else { entry.size.to_string() };
+            let size = match self.human {
+                _ if is_closed(entry) => "?".into(),
+                true => Size(entry.size).to_string(),
+                false => entry.size.to_string(),
+            };
             vec![
                 mode,
                 entry.owner.clone(),
@@ -54,12 +58,17 @@ impl Ls {
     }
 }
 
+/// Whether it is a folder that the user may not list, and so is not told the size of.
+pub fn is_closed(entry: &Entry) -> bool {
+    entry.kind == Kind::Folder && entry.files.is_none()
+}
+
 pub fn stat(entries: &[Entry], out: &Out) -> anyhow::Result<()> {
     let describe = |entry: &Entry| {
         let quota = entry.quota.unwrap_or_default();
         let facts = [
             ("kind", Some(if entry.kind == Kind::Folder { "folder" } else { "file" }.into())),
-            ("size", Some(format!("{} bytes ({})", entry.size, Size(entry.size)))),
+            ("size", (!is_closed(entry)).then(|| format!("{} bytes ({})", entry.size, Size(entry.size)))),
             ("files", entry.files.map(|count| count.to_string())),
             ("folders", entry.folders.map(|count| count.to_string())),
             ("modified", Some(format!("{:.0}", entry.modified))),

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use rayon::prelude::*;
 use remote::Remote;
@@ -47,7 +47,7 @@ enum Command {
         local: PathBuf,
         /// The name of the copy. A file may also be put into a folder
         path: String,
-        /// Replace files that differ, for good
+        /// Replace files that differ or are damaged, for good
         #[arg(short = 'f', long)]
         overwrite: bool,
     },
@@ -107,6 +107,9 @@ enum Command {
         /// Remove them for good
         #[arg(long, alias = "skip-trash")]
         purge: bool,
+        /// Take [ ] as a glob even in a path with no * or ?
+        #[arg(long)]
+        glob: bool,
     },
     /// List your trash
     Trash {
@@ -196,18 +199,29 @@ impl Fs {
             Command::Ls(ls) => ls.run(remote, out),
             Command::Stat { paths } if out.json => out.quiet(&shaped(&paths, remote.expand(&paths)?)),
             Command::Stat { paths } => list::stat(&remote.expand(&paths)?, out),
-            Command::Du { paths } if out.json => out.quiet(&shaped(&paths, remote.expand(&or_home(paths.clone()))?)),
-            Command::Du { paths } => list::du(&remote.expand(&or_home(paths))?, out),
+            Command::Du { paths } => {
+                let entries = remote.expand(&or_home(paths.clone()))?;
+                entries
+                    .iter()
+                    .find(|entry| list::is_closed(entry))
+                    .map_or(Ok(()), |it| Err(remote::denied(&it.path)))?;
+                if out.json { out.quiet(&shaped(&paths, entries)) } else { list::du(&entries, out) }
+            }
             Command::Mkdir { paths, .. } => {
                 let made = paths.iter().map(|path| Ok(client.make_folder(&remote.path(path)?)?));
                 out.quiet(&shaped(&paths, made.collect::<anyhow::Result<_>>()?))
             }
             Command::Mv(moves) => out.quiet(&shaped(&moves.from, moves.run(remote, |it| client.rename(it))?)),
             Command::Cp(moves) => out.quiet(&shaped(&moves.from, moves.run(remote, |it| client.copy(it))?)),
-            Command::Rm { paths, recursive, purge } => out.quiet(&shaped(
-                &paths,
-                remote.each(&paths, |entry| client.remove(&entry.path, &RemoveQuery { recursive, purge }))?,
-            )),
+            Command::Rm { paths, recursive, purge, glob } => {
+                // Or else to remove `r[1].csv` twice would remove `r1.csv`.
+                for text in paths.iter().filter(|text| !glob && text.contains('[') && !text.contains(['*', '?'])) {
+                    client.stat(&remote.path(text)?).context("[ ] is a glob here only with --glob")?;
+                }
+                let removed =
+                    remote.each(&paths, |entry| client.remove(&entry.path, &RemoveQuery { recursive, purge }))?;
+                out.quiet(&shaped(&paths, removed))
+            }
             Command::Trash { empty: true } => out.done(client.empty_trash()),
             Command::Trash { empty: false } => list::trash(client, out),
             Command::Restore { path, to, id } => {

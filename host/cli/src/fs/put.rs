@@ -56,7 +56,12 @@ pub fn put(
         if is_empty && local.is_file() && open(local)?.read(&mut [0])? == 0 {
             return Ok((path, Created { unchanged: 1, ..Created::default() }));
         }
-        let file = client.send_stream(open(local)?, &path, Some(overwrite)).map_err(|error| explain(error, local))?;
+        let file = client.send_stream(open(local)?, &path, Some(overwrite)).map_err(|error| match error {
+            lost @ Error::Unreachable { .. } => {
+                anyhow::Error::from(lost).context("a stream cannot be resumed, so send it again")
+            }
+            other => explain(other, local),
+        })?;
         return Ok((path, Created { files: 1, bytes: file.size, unchanged: 0 }));
     };
     let item = Item { local: local.into(), path, len: Some(len) };
@@ -135,7 +140,11 @@ fn put_tree(remote: &Remote, local: &Path, base: &GridPath, overwrite: bool) -> 
 /// In the order in which the grid lists them, so that neighbours there are neighbours in a pack. Links are followed.
 fn scan(root: &Path, base: &GridPath) -> anyhow::Result<Vec<Item>> {
     let walk = walkdir::WalkDir::new(root).follow_links(true).min_depth(1).sort_by_file_name();
-    let found = walk.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| anyhow::anyhow!("{error}"))?;
+    let found =
+        walk.into_iter().collect::<Result<Vec<_>, _>>().map_err(|error| match (error.path(), error.io_error()) {
+            (Some(path), Some(cause)) => anyhow::anyhow!("{}: {cause}", path.display()),
+            _ => anyhow::anyhow!("{error}"),
+        })?;
     let item = |entry: walkdir::DirEntry| {
         let (metadata, local) = (entry.metadata()?, entry.into_path());
         if !metadata.is_dir() && !metadata.is_file() {
@@ -205,7 +214,11 @@ impl Item {
             (Some(len), _)
                 if is_same(client, &self.local, len, there).with_context(|| self.local.display().to_string())? =>
             {
-                Ok(false)
+                // Whoever asks to replace a file may be restoring it, so its hash alone is not taken for it.
+                match overwrite.then(|| client.read(&self.path, None, &mut io::sink(), &mut |_| {})) {
+                    Some(Err(error)) if error.reason() == Some(Reason::Damaged) => Ok(true),
+                    read => Ok(read.transpose().map(|_| false)?),
+                }
             }
             (Some(_), _) if overwrite => Ok(true),
             (Some(_), _) => {

@@ -36,7 +36,7 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     /// The host by which others reach it, and the port unless that is the one it listens on.
     pub advertise: Option<(String, Option<u16>)>,
-    /// By default one, in its folder.
+    /// By default those that it was last given, or else one in its folder.
     pub disks: Vec<PathBuf>,
     /// Replicas are spread over racks.
     pub rack: String,
@@ -115,11 +115,7 @@ impl Member {
         };
         let endpoint = Arc::new(Endpoint::new(socket, &identity.authority, papers.secret)?);
         endpoint.identify(&identity, false)?;
-        let roots = match (config.role.stores(), &config.disks[..]) {
-            (false, _) => Vec::new(),
-            (true, []) => vec![config.dir.join("blocks")],
-            (true, disks) => disks.to_vec(),
-        };
+        let roots = if config.role.stores() { roots(&config)? } else { Vec::new() };
         let disks =
             Disks::open(&roots, &format!("node {node} of grid {}", &blake3::hash(&identity.authority).to_hex()[..32]))?;
         let server = Server::start(node, disks, endpoint.clone());
@@ -277,4 +273,20 @@ async fn socket_towards(coordinator: &str) -> Result<UdpSocket, Error> {
         wasmill_net::bind(SocketAddr::new(probe.local_addr()?.ip(), 0))
     };
     bind.await.map_err(|error| Error::Io(format!("there is no way to {coordinator}"), error))
+}
+
+/// The disks are remembered, so that a start with no flags does not leave their blocks behind.
+fn roots(config: &Config) -> Result<Vec<PathBuf>, Error> {
+    let list = config.dir.join("disks.txt");
+    let failed = |error| Error::Io(list.display().to_string(), error);
+    if !config.disks.is_empty() {
+        let line = |disk| Ok(format!("{}\n", std::path::absolute(disk)?.display()));
+        let lines = config.disks.iter().map(line).collect::<io::Result<String>>();
+        lines.and_then(|lines| wasmill_files::replace(&list, lines.as_bytes())).map_err(failed)?;
+        return Ok(config.disks.clone());
+    }
+    match std::fs::read_to_string(&list) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(vec![config.dir.join("blocks")]),
+        lines => Ok(lines.map_err(failed)?.lines().map(PathBuf::from).collect()),
+    }
 }

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 use wasmill_blocks::{Server, Ticket};
 use wasmill_job::work::{self, Assignment, MAX_PAYLOAD_BYTES, News, Order};
 use wasmill_job::{AttemptId, Fault, JobId, control};
@@ -19,8 +20,13 @@ use wasmill_net::{Connection, Error, Frame};
 
 use crate::Node;
 
-/// A batch of news is cut when it has so many, so that its size stays within bounds.
-const MOST_NEWS: usize = 64;
+/// A batch of news is cut once it has so many bytes.
+const BATCH_BYTES: usize = 4 << 20;
+/// Tasks' questions may wait long for an answer, and must leave streams of the connection for news and heartbeats.
+const QUESTIONS_AT_ONCE: usize = 48;
+
+/// While a tenant has jobs here, its side files are kept until no task has asked for them for so long.
+const SIDE_FILES_IDLE: Duration = Duration::from_secs(300);
 
 /// It outlives its coordinators, and so do the segments that it holds.
 pub struct Worker {
@@ -39,6 +45,7 @@ struct Shift {
     epoch: Epoch,
     news: mpsc::UnboundedSender<News>,
     running: Mutex<HashMap<AttemptId, (AttemptId, Arc<Notify>)>>,
+    questions: Semaphore,
 }
 
 struct EndsShift(Arc<Shift>);
@@ -55,7 +62,8 @@ impl Worker {
     /// Works for the coordinator on this connection, until that fails.
     pub async fn serve(self: Arc<Self>, connection: Connection, epoch: Epoch) -> Error {
         let (news, mut untold) = mpsc::unbounded_channel();
-        let shift = &EndsShift(Arc::new(Shift { worker: self, connection, epoch, news, running: Mutex::default() })).0;
+        let (running, questions) = (Mutex::default(), Semaphore::new(QUESTIONS_AT_ONCE));
+        let shift = &EndsShift(Arc::new(Shift { worker: self, connection, epoch, news, running, questions })).0;
         let obey = async {
             loop {
                 let (orders, back) =
@@ -67,9 +75,13 @@ impl Worker {
         };
         let tell = async {
             loop {
-                let mut news = Vec::new();
-                untold.recv_many(&mut news, MOST_NEWS).await;
-                shift.ask(&work::Request::Tell(news)).await.map_err(|fault| Error::Lost(fault.to_string()))?;
+                let (mut news, mut bytes, mut next) = (Vec::new(), 0, untold.recv().await);
+                while let Some(one) = next {
+                    bytes += postcard::experimental::serialized_size(&one).expect("news is plain data");
+                    news.push(one);
+                    next = if bytes < BATCH_BYTES { untold.try_recv().ok() } else { None };
+                }
+                shift.send(&work::Request::Tell(news)).await.map_err(|fault| Error::Lost(fault.to_string()))?;
             }
         };
         let Err(error): Result<std::convert::Infallible, _> =
@@ -85,8 +97,9 @@ impl Worker {
         let mut jobs = self.jobs.lock().expect("no holder panics");
         let over: Vec<_> = jobs.extract_if(|&job, _| is_over(job)).collect();
         let mut folders: Vec<_> = over.iter().map(|&(job, _)| self.folder(job)).collect();
-        for (_, tenant) in over.into_iter().filter(|(_, tenant)| !jobs.values().any(|other| other == tenant)) {
-            folders.extend(self.node.retire_side_files(tenant));
+        for (_, tenant) in over {
+            let idle = if jobs.values().any(|&other| other == tenant) { SIDE_FILES_IDLE } else { Duration::ZERO };
+            folders.extend(self.node.retire_side_files(tenant, idle));
         }
         tokio::task::spawn_blocking(move || folders.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder)));
     }
@@ -128,6 +141,11 @@ impl Shift {
     }
 
     async fn ask(&self, request: &work::Request) -> Result<work::Reply<Ticket>, Fault> {
+        let _permit = self.questions.acquire().await;
+        self.send(request).await
+    }
+
+    async fn send(&self, request: &work::Request) -> Result<work::Reply<Ticket>, Fault> {
         let payload = postcard::to_stdvec(request).expect("requests are plain data").into();
         let call = wasmill_net::call(
             &self.connection,

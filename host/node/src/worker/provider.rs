@@ -158,7 +158,9 @@ impl Provider for Grid {
         let &(node, digest) = self.assignment.sources.get(index).ok_or(lost.clone())?;
         if node == self.shift.worker.server.node {
             let path = shuffle::path(&self.shift.worker.folder(self.assignment.job), (index as u32, digest));
-            return File::open(path).and_then(whole).map_err(|_| lost);
+            let failed =
+                |error: std::io::Error| if error.kind() == std::io::ErrorKind::NotFound { lost } else { error.into() };
+            return File::open(path).and_then(whole).map_err(failed);
         }
         let (landing, ranges) = match self.fetched.take() {
             Some(fetched) => self.fetched.insert(fetched),

@@ -11,13 +11,21 @@ use wasmill_model::pieces::PIECE_BYTES;
 use wasmill_model::{Reason, Staged};
 use wasmill_replicas::{Replica, State};
 
-use super::{Run, journal};
+use super::Run;
 use crate::write::Destination;
 use crate::{Coordinator, Result};
 
+/// They are made in one turn of the only writer.
+const MAX_FILES: usize = 500_000;
+
 impl Coordinator {
-    /// Fails with [`Reason::Damaged`] if some of the output is no longer to be had.
+    /// Fails with [`Reason::Damaged`] if no node in touch has some of the output.
     pub(super) async fn commit(self: &Arc<Self>, run: &Run, info: JobInfo, files: &[(String, Staged)]) -> Result<()> {
+        if files.len() > MAX_FILES {
+            return Err(
+                Reason::TooLarge.because(format_args!("it has {} files, and the most is {MAX_FILES}", files.len()))
+            );
+        }
         let lost = || Reason::Damaged.because("the only nodes with some of the output were lost");
         let parts: Vec<_> =
             files.iter().map(|(_, staged)| Written::from_staged(staged)).collect::<Option<_>>().ok_or_else(lost)?;
@@ -31,6 +39,7 @@ impl Coordinator {
             stored.push(self.write(to, blocking(move || Block::encode(to.owner, &pack)).await, buffer).await?);
         }
 
+        let page = run.page().await;
         let mut tx = self.db.write().await?;
         for written in &stored {
             written.confirm(&mut tx).await?;
@@ -69,7 +78,7 @@ impl Coordinator {
         // With the rights that its submitter has now.
         let caller = wasmill_accounts::tokens::acting_as(&mut tx, run.owner).await?;
         jobs::publish(&mut tx, &caller, &run.plan.output, info.request.overwrite, output).await?;
-        journal::end(&mut tx, run, JobInfo { state: JobState::Succeeded, ..info }).await?;
+        page.end(&mut tx, JobInfo { state: JobState::Succeeded, ..info }).await?;
         Ok(tx.commit().await?)
     }
 }

@@ -2,10 +2,12 @@
 //! the last few only means running them again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::MutexGuard;
 use wasmill_db::{Tx, sql};
 use wasmill_driver::Finished;
 use wasmill_job::{ENGINE_VERSION, JobEvent, JobId, JobInfo, JobState, NodeId, Report};
@@ -27,6 +29,7 @@ pub enum Entry {
 }
 
 /// A row of `tasks`, but for its job.
+#[derive(Clone)]
 pub struct Row {
     pub number: u64,
     pub stage: String,
@@ -38,9 +41,17 @@ pub struct Row {
 
 wasmill_db::columns!(Row { number, stage, node, microseconds, usage, log });
 
+/// The sole right to write a job's entries. They are kept until a transaction with them has committed.
+pub struct Page<'a>(&'a Run, MutexGuard<'a, Vec<Entry>>);
+
 impl Run {
     pub(super) fn note(&self, entry: Entry) {
         self.pending.lock().expect("no holder panics").push(entry);
+    }
+
+    /// To be taken before the turn to write.
+    pub(super) async fn page(&self) -> Page<'_> {
+        Page(self, self.unwritten.lock().await).gather()
     }
 }
 
@@ -54,16 +65,17 @@ impl Coordinator {
     }
 
     pub(crate) async fn flush_journal(&self) -> Result<()> {
-        let has_news = |run: &&Arc<Run>| {
-            *run.phase.borrow() == Phase::Running && !run.pending.lock().expect("no holder panics").is_empty()
-        };
-        let runs: Vec<_> = self.jobs.live().values().filter(has_news).cloned().collect();
-        if !runs.is_empty() {
+        let runs: Vec<_> =
+            self.jobs.live().values().filter(|run| *run.phase.borrow() == Phase::Running).cloned().collect();
+        let pages = runs.iter().filter_map(|run| Some(Page(run, run.unwritten.try_lock().ok()?).gather()));
+        let mut pages: Vec<_> = pages.filter(|page| !page.1.is_empty()).collect();
+        if !pages.is_empty() {
             let mut tx = self.db.write().await?;
-            for run in runs {
-                write(&mut tx, &run, true).await?;
+            for page in &pages {
+                page.write(&mut tx, true).await?;
             }
             tx.commit().await?;
+            pages.iter_mut().for_each(|page| page.1.clear());
             self.jobs.events.send_replace(());
         }
         Ok(())
@@ -87,8 +99,9 @@ impl Coordinator {
 
     /// Forgets the results of every stage from `stage` on, and of one task before those.
     pub(super) async fn retract(&self, run: &Run, stage: u32, task: Option<(u32, u32)>) -> Result<()> {
-        let (mut tx, task) = (self.db.write().await?, task.map(|(stage, index)| number(stage, index)));
-        write(&mut tx, run, true).await?;
+        let (mut page, task) = (run.page().await, task.map(|(stage, index)| number(stage, index)));
+        let mut tx = self.db.write().await?;
+        page.write(&mut tx, true).await?;
         for text in [
             "DELETE FROM results WHERE job = $1 AND (number >= $2 OR number = $3)",
             "DELETE FROM tasks WHERE job = $1 AND (number >= $2 OR number = $3)",
@@ -96,11 +109,22 @@ impl Coordinator {
             tx.run(sql!(text, run.id, number(stage, 0), task)).await?;
         }
         tx.run(sql!("UPDATE plans SET engine = $1 WHERE job = $2", ENGINE_VERSION, run.id)).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        page.1.clear();
+        run.stored.store(0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// A commit whose answer was lost may have been made all the same.
+    pub(super) async fn has_ended(&self, job: JobId) -> Result<bool> {
+        let mut tx = self.db.write().await?;
+        let ended = tx.first::<u8>(sql!("SELECT 1 FROM jobs WHERE id = $1 AND ended IS NOT NULL", job)).await?;
+        tx.commit().await?;
+        Ok(ended.is_some())
     }
 
     /// Leaves no trace of a job that was refused, so that the same request can be made again.
-    pub(super) async fn withdraw(&self, run: &Run) -> Result<()> {
+    pub(crate) async fn withdraw(&self, run: &Run) -> Result<()> {
         let mut tx = self.db.write().await?;
         tx.run(sql!("DELETE FROM jobs WHERE id = $1", run.id)).await?;
         tx.run(sql!("UPDATE plans SET is_over = 1 WHERE job = $1", run.id)).await?;
@@ -108,16 +132,6 @@ impl Coordinator {
         tx.run(sql!("DELETE FROM answers WHERE created = $1 AND answer = $2", submitted, to_json(&run.id))).await?;
         Ok(tx.commit().await?)
     }
-}
-
-/// Notes that a job has ended as `info` says.
-pub async fn end(tx: &mut Tx, run: &Run, info: JobInfo) -> Result<()> {
-    write(tx, run, false).await?;
-    let info = JobInfo { ended: Some(tx.now), progress: None, ..info };
-    let text = "UPDATE jobs SET state = $1, ended = $2, info = $3 WHERE id = $4";
-    tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id)).await?;
-    tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
-    announce(tx, run, &info, None).await
 }
 
 /// Deletes some of what is kept of jobs that are over, or that ended before `cutoff`. Says whether there was any.
@@ -142,41 +156,51 @@ pub async fn clean_up(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
     Ok(tx.run(sql!(text, cutoff, STEP)).await? > 0 || !over.is_empty() || !old.is_empty())
 }
 
-/// Entries are taken only with the turn to write in hand, so they are written in order.
-async fn write(tx: &mut Tx, run: &Run, may_resume: bool) -> Result<()> {
-    let entries = std::mem::take(&mut *run.pending.lock().expect("no holder panics"));
-    let (mut tasks, mut results, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for entry in entries {
-        match entry {
-            Entry::Finished(row, report) => {
-                results.extend(may_resume.then_some((run.id, row.number, report)));
-                tasks.push((run.id, row));
+impl Page<'_> {
+    /// Notes that the job has ended as `info` says.
+    pub async fn end(&self, tx: &mut Tx, info: JobInfo) -> Result<()> {
+        self.write(tx, false).await?;
+        let (run, info) = (self.0, JobInfo { ended: Some(tx.now), progress: None, ..info });
+        let text = "UPDATE jobs SET state = $1, ended = $2, info = $3 WHERE id = $4";
+        tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id)).await?;
+        tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
+        announce(tx, run, &info, None).await
+    }
+
+    fn gather(mut self) -> Self {
+        self.1.append(&mut self.0.pending.lock().expect("no holder panics"));
+        self
+    }
+
+    async fn write(&self, tx: &mut Tx, may_resume: bool) -> Result<()> {
+        let (run, mut tasks, mut results) = (self.0, Vec::new(), Vec::new());
+        for entry in self.1.iter() {
+            if let Entry::Finished(row, report) = entry {
+                results.extend(may_resume.then(|| (run.id, row.number, report.clone())));
+                tasks.push((run.id, row.clone()));
             }
-            other => others.push(other),
         }
-    }
-    tx.insert("INSERT INTO tasks VALUES .. ON CONFLICT DO NOTHING", &tasks).await?;
-    tx.insert("INSERT INTO results VALUES .. ON CONFLICT DO NOTHING", &results).await?;
-    for entry in others {
-        let alert = match entry {
-            Entry::Moved(number, node) => {
-                tx.run(sql!("UPDATE tasks SET node = $1 WHERE job = $2 AND number = $3", node, run.id, number)).await?;
-                continue;
+        tx.insert("INSERT INTO tasks VALUES .. ON CONFLICT DO NOTHING", &tasks).await?;
+        tx.insert("INSERT INTO results VALUES .. ON CONFLICT DO NOTHING", &results).await?;
+        for entry in self.1.iter() {
+            let alert = match entry {
+                Entry::Finished(..) => continue,
+                &Entry::Moved(number, node) => {
+                    tx.run(sql!("UPDATE tasks SET node = $1 WHERE job = $2 AND number = $3", node, run.id, number))
+                        .await?;
+                    continue;
+                }
+                Entry::Alert(alert) => Some(alert.clone()),
+                Entry::Accepted => None,
+            };
+            let info = run.info().clone();
+            let text = "UPDATE jobs SET state = $1, info = $2 WHERE id = $3 AND ended IS NULL";
+            if tx.run(sql!(text, info.state.to_string(), to_json(&info), run.id)).await? > 0 {
+                announce(tx, run, &info, alert).await?;
             }
-            Entry::Alert(alert) => Some(alert),
-            _ => None,
-        };
-        let info = run.info().clone();
-        tx.run(sql!(
-            "UPDATE jobs SET state = $1, info = $2 WHERE id = $3",
-            info.state.to_string(),
-            to_json(&info),
-            run.id
-        ))
-        .await?;
-        announce(tx, run, &info, alert).await?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 async fn announce(tx: &mut Tx, run: &Run, info: &JobInfo, alert: Option<String>) -> Result<()> {

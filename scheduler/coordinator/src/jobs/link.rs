@@ -19,6 +19,10 @@ const INLINE_BYTES: usize = 64 << 10;
 /// That limit shrinks as a stage grows, so that all of its reports hold no more than this.
 const INLINE_BYTES_PER_STAGE: usize = 32 << 20;
 const BATCH: usize = 16;
+/// A reduce's order names every map's segment. With more than so many it is large, and is sent by itself.
+const LARGE_SOURCES: usize = 2048;
+/// To all nodes together, so that memory does not grow as maps times reducers.
+pub const LARGE_AT_ONCE: usize = 8;
 
 pub enum Errand {
     Start(Dispatch),
@@ -58,23 +62,35 @@ pub async fn employ(grid: Arc<Coordinator>, session: Arc<Session>, capacity: Cap
     let _member = grid.jobs.dispatcher.add_node(place, capacity, Link(node, sender.clone()));
     grid.jobs.workers.send_modify(|workers| _ = workers.insert(node, sender.clone()));
     let _listed = Listed(grid.clone(), Link(node, sender));
-    let mut orders = vec![Order::KeepOnly(grid.jobs.live().keys().copied().collect())];
-    loop {
+    let send = async |orders: Vec<Order<Ticket>>| {
         let payload = postcard::to_stdvec(&orders).expect("orders are plain data").into();
-        if wasmill_net::call::<_, ()>(&session.control, Frame { epoch: grid.db.epoch(), message: (), payload }, 0)
-            .await
-            .is_err()
-        {
-            return grid.nodes.dismiss(&session);
+        drop(orders);
+        wasmill_net::call::<_, ()>(&session.control, Frame { epoch: grid.db.epoch(), message: (), payload }, 0).await
+    };
+    let order = |errand| match errand {
+        Errand::Start(dispatch) => grid.assign(node, dispatch).map(|assignment| Order::Start(Box::new(assignment))),
+        Errand::Cancel(attempt) => Some(Order::Cancel(attempt)),
+        Errand::Forget(job) => Some(Order::Forget(job)),
+    };
+    let live = grid.jobs.live().keys().copied().collect();
+    let (mut sent, mut waiting) = (send(vec![Order::KeepOnly(live)]).await, Vec::new());
+    while sent.is_ok() {
+        if waiting.is_empty() {
+            errands.recv_many(&mut waiting, BATCH).await;
         }
-        let mut batch = Vec::new();
-        errands.recv_many(&mut batch, BATCH).await;
-        let order = |errand| match errand {
-            Errand::Start(dispatch) => grid.assign(node, dispatch).map(|assignment| Order::Start(Box::new(assignment))),
-            Errand::Cancel(attempt) => Some(Order::Cancel(attempt)),
-            Errand::Forget(job) => Some(Order::Forget(job)),
+        let (count, _permit) = match waiting.iter().position(Errand::is_large) {
+            Some(0) => (1, grid.jobs.large_orders.acquire().await.ok()),
+            small => (small.unwrap_or(waiting.len()), None),
         };
-        orders = batch.into_iter().filter_map(order).collect();
+        let orders = waiting.drain(..count).filter_map(order).collect();
+        sent = send(orders).await;
+    }
+    grid.nodes.dismiss(&session);
+}
+
+impl Errand {
+    fn is_large(&self) -> bool {
+        matches!(self, Errand::Start(Dispatch { sources: Some(sources), .. }) if sources.len() > LARGE_SOURCES)
     }
 }
 

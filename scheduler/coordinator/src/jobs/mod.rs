@@ -11,10 +11,10 @@ pub mod serve;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use plan::Plan;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use wasmill_catalog::Extent;
 use wasmill_db::sql;
 use wasmill_driver::{Dispatcher, Driver, Error, Session, Tuning};
@@ -26,6 +26,10 @@ use crate::{Coordinator, Result};
 
 /// A job starts again from its journal when a map diverges or output is lost. More often than this, it fails.
 const MAX_RESTARTS: usize = 3;
+/// How long output whose nodes are out of touch is waited for, before the job is run again.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+/// Twice what compiling a module may take.
+const LONGEST_CHECK: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
@@ -33,6 +37,7 @@ pub struct Jobs {
     live: Mutex<BTreeMap<JobId, Arc<Run>>>,
     /// The way to each node that takes tasks.
     pub workers: watch::Sender<BTreeMap<NodeId, mpsc::UnboundedSender<link::Errand>>>,
+    large_orders: Semaphore,
     /// Marked as changed whenever an event has been committed.
     pub events: watch::Sender<()>,
 }
@@ -50,6 +55,7 @@ pub struct Run {
     input: Mutex<Arc<Vec<(u64, Extent)>>>,
     /// What has yet to be written to the journal.
     pending: Mutex<Vec<journal::Entry>>,
+    unwritten: tokio::sync::Mutex<Vec<journal::Entry>>,
     /// Those that have been given any of its tasks.
     nodes: Mutex<BTreeSet<NodeId>>,
     /// The bytes of output that its attempts have stored.
@@ -71,7 +77,13 @@ type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
 impl Jobs {
     pub fn new() -> Jobs {
         let (live, workers, events) = Default::default();
-        Jobs { dispatcher: Dispatcher::start(), live, workers, events }
+        Jobs {
+            dispatcher: Dispatcher::start(),
+            live,
+            workers,
+            large_orders: Semaphore::new(link::LARGE_AT_ONCE),
+            events,
+        }
     }
 
     pub fn live(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<Run>>> {
@@ -83,10 +95,23 @@ impl Jobs {
     }
 
     pub fn add(&self, owner: UserId, info: JobInfo, plan: Plan, phase: Phase) -> Arc<Run> {
-        let (id, (is_killed, input, pending, nodes, stored)) = (info.id, Default::default());
+        let (id, (is_killed, input, pending, unwritten, nodes, stored)) = (info.id, Default::default());
         let (info, session, phase) =
             (Mutex::new(info), Mutex::new(self.dispatcher.session(id)), watch::Sender::new(phase));
-        let run = Arc::new(Run { id, owner, plan, phase, info, session, is_killed, input, pending, nodes, stored });
+        let run = Arc::new(Run {
+            id,
+            owner,
+            plan,
+            phase,
+            info,
+            session,
+            is_killed,
+            input,
+            pending,
+            unwritten,
+            nodes,
+            stored,
+        });
         self.live().insert(id, run.clone());
         run
     }
@@ -146,20 +171,20 @@ impl Coordinator {
     pub(crate) async fn see_through(self: Arc<Self>, run: Arc<Run>) {
         let mut restarts = 0;
         let phase = loop {
-            let outcome = self.drive(&run).await;
-            let step = match &outcome {
-                Err(Error::Recall(_)) if !run.is_killed() => Err(Reason::Unavailable.because("")),
-                Err(error @ Error::Diverged { stage, index, .. }) if restarts < MAX_RESTARTS => {
-                    restarts += 1;
-                    self.raise(&run, format!("{error}; all that read it is being run again"));
-                    self.retract(&run, stage + 1, Some((*stage, *index))).await.map(|()| None)
-                }
-                _ => self.conclude(&run, &outcome, &mut restarts).await,
-            };
-            match step {
-                Ok(Some(phase)) => break phase,
-                Ok(None) => {}
-                Err(_) => tokio::time::sleep(PAUSE).await,
+            let outcome = tokio::select! { outcome = self.drive(&run) => outcome, never = self.bound_check(&run) => match never {} };
+            let (since, mut step) = (Instant::now(), self.settle(&run, &outcome, &mut restarts, Duration::ZERO).await);
+            if let Err(problem) = &step {
+                run.info().retries.push(format!("its end had to wait: {problem}"));
+            }
+            while step.is_err() {
+                tokio::time::sleep(PAUSE).await;
+                step = match self.has_ended(run.id).await {
+                    Ok(false) => self.settle(&run, &outcome, &mut restarts, since.elapsed()).await,
+                    ended => ended.map(|_| Some(Phase::Ended)),
+                };
+            }
+            if let Ok(Some(phase)) = step {
+                break phase;
             }
             *run.session.lock().expect("no holder panics") = self.jobs.dispatcher.session(run.id);
             if run.is_killed() {
@@ -189,8 +214,24 @@ impl Coordinator {
         outcome.await.unwrap_or(Err(Error::WrongOutcome("driver")))
     }
 
-    /// Makes a job's end durable, or returns `None` if it must run again first.
-    async fn conclude(self: &Arc<Self>, run: &Run, outcome: &Outcome, restarts: &mut usize) -> Result<Option<Phase>> {
+    /// Stops a job whose check nobody is left to do, since its submitter is waiting.
+    async fn bound_check(&self, run: &Run) -> std::convert::Infallible {
+        let mut workers = self.jobs.workers.subscribe();
+        _ = tokio::time::timeout(LONGEST_CHECK, workers.wait_for(BTreeMap::is_empty)).await;
+        if *run.phase.borrow() == Phase::Checking {
+            run.kill();
+        }
+        std::future::pending().await
+    }
+
+    /// Makes a job's end durable, or returns `None` if it must run again first. After an error it is to be asked again.
+    async fn settle(
+        self: &Arc<Self>,
+        run: &Run,
+        outcome: &Outcome,
+        restarts: &mut usize,
+        waited: Duration,
+    ) -> Result<Option<Phase>> {
         let mut info = JobInfo { state: JobState::Failed, ..run.info().clone() };
         match outcome {
             Err(error) if *run.phase.borrow() == Phase::Checking => {
@@ -198,16 +239,30 @@ impl Coordinator {
                 return Ok(Some(Phase::Refused(refusal(error))));
             }
             _ if run.is_killed() => info.state = JobState::Killed,
+            Err(Error::Recall(_)) => {
+                tokio::time::sleep(PAUSE).await;
+                return Ok(None);
+            }
+            Err(error @ Error::Diverged { stage, index, .. }) if *restarts < MAX_RESTARTS => {
+                if waited.is_zero() {
+                    self.raise(run, format!("{error}; all that read it is being run again"));
+                }
+                self.retract(run, stage + 1, Some((*stage, *index))).await?;
+                *restarts += 1;
+                return Ok(None);
+            }
             Ok((summary, files)) => {
                 match self.commit(run, JobInfo { summary: summary.clone(), ..info.clone() }, files).await {
                     Ok(()) => return Ok(Some(Phase::Ended)),
-                    Err(problem) if problem.reason == Reason::Unavailable => {
-                        return self.flush_journal().await.and(Err(problem));
+                    Err(problem) if problem.reason == Reason::Unavailable => return Err(problem),
+                    Err(problem) if problem.reason == Reason::Damaged && waited < COMMIT_PATIENCE => {
+                        return Err(problem);
                     }
                     Err(problem) if problem.reason == Reason::Damaged && *restarts < MAX_RESTARTS => {
+                        self.retract(run, 0, None).await?;
                         *restarts += 1;
                         run.info().retries.push(format!("{problem}, so the job was run again"));
-                        return self.retract(run, 0, None).await.map(|()| None);
+                        return Ok(None);
                     }
                     Err(problem) => info.error = Some(format!("the output could not be committed: {problem}")),
                 }
@@ -217,8 +272,9 @@ impl Coordinator {
                 info.failure = if let Error::Tenant(failure) = error { Some((&**failure).into()) } else { None };
             }
         }
+        let page = run.page().await;
         let mut tx = self.db.write().await?;
-        journal::end(&mut tx, run, info).await?;
+        page.end(&mut tx, info).await?;
         tx.commit().await?;
         Ok(Some(Phase::Ended))
     }

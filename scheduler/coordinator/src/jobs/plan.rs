@@ -14,6 +14,10 @@ use crate::Result;
 
 /// The driver keeps some hundreds of bytes for each.
 const MAX_INPUT_NAMES: usize = 2_000_000;
+/// They are stored in one turn of the only writer. So many whole blocks are 16 TiB.
+const MAX_EXTENTS: usize = 2_000_000;
+/// Of inputs, modules and side files. Each is looked up by itself.
+const MAX_PATHS: usize = 10_000;
 
 /// All that a job's driver needs of the store.
 #[derive(Serialize, Deserialize)]
@@ -52,6 +56,10 @@ impl Plan {
         };
         let programs: Vec<_> = job.programs_mut().map(complete).collect::<Result<_>>()?;
         let inputs: Vec<_> = job.input.iter_mut().map(complete).collect::<Result<_>>()?;
+        if programs.len() + inputs.len() > MAX_PATHS {
+            return Err(Reason::TooLarge
+                .because(format_args!("a job can name {MAX_PATHS} paths at most; name folders or patterns")));
+        }
         let output = complete(job.output.as_mut().ok_or_else(|| Reason::Invalid.because("a job needs an `output`"))?)?;
         let keep_clear_of = |other: &GridPath| match other.within(&output).or(output.within(other)) {
             Some(_) => Err(Reason::Invalid
@@ -122,6 +130,9 @@ impl Holdings {
                 other => other.into(),
             };
             for next in found.map_err(changed)? {
+                if self.extents.len() >= MAX_EXTENTS {
+                    return Err(Reason::TooLarge.because(format_args!("a job can read {MAX_EXTENTS} blocks at most")));
+                }
                 let continues = |(_, last, replicas): &&mut (u64, Extent, u8)| {
                     (last.block, last.skip + last.len, *replicas) == (next.block, next.skip, alike[0].replicas)
                 };

@@ -62,6 +62,9 @@ impl Coordinator {
                 }
                 let facts = Facts { hash, owner: run.owner, len, size };
                 let taken = self.take_output(&run, facts, (node, ReplicaId { hash, generation })).await;
+                if taken.is_err() {
+                    _ = run.stored.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(len.into()));
+                }
                 taken.map(Reply::Taken).map_err(|problem| failed(problem.about("its output could not be stored")))
             }
         }

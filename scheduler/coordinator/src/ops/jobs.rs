@@ -7,7 +7,7 @@ use wasmill_accounts::tokens;
 use wasmill_blocks::blocking;
 use wasmill_db::sql;
 use wasmill_job::{ENGINE_VERSION, Job, JobEvent, JobId, JobInfo, JobState, Listed, Moment, Param, TaskInfo, TaskLog};
-use wasmill_model::{Caller, Problem, Reason, UserId};
+use wasmill_model::{Caller, Problem, Reason, Size, UserId};
 
 use super::{recall, remember};
 use crate::jobs::journal::{CHECKING, Row, from_json, to_json};
@@ -18,7 +18,11 @@ use crate::{Coordinator, Result};
 
 /// Each has a thread.
 const MAX_LIVE_JOBS: usize = 4096;
+const MAX_LIVE_JOBS_OF_ONE: usize = MAX_LIVE_JOBS / 4;
 const MAX_LABEL_BYTES: usize = 4096;
+/// A task's log and counters travel in its report, on a connection that all tenants share.
+const MAX_LOG: Size = Size::mib(16);
+const MAX_COUNTERS: u32 = 10_000;
 const PAGE: u32 = 100;
 const TASK_PAGE: u32 = 1000;
 
@@ -55,13 +59,7 @@ impl Coordinator {
     }
 
     async fn admit(self: &Arc<Self>, caller: &Caller, mut job: Job) -> Result<(JobId, Option<Arc<Run>>)> {
-        if job.label.iter().map(|label| label.name.len() + label.value.len()).sum::<usize>() > MAX_LABEL_BYTES {
-            return Err(Reason::TooLarge.because("a job's labels can hold at most 4 KiB"));
-        }
-        if self.jobs.live().len() >= MAX_LIVE_JOBS {
-            return Err(Reason::Unavailable
-                .because(format_args!("the grid is running {MAX_LIVE_JOBS} jobs, which is the most")));
-        }
+        check_sizes(&job)?;
         let looking = self.pins.looking().await;
         let (plan, holdings) = Plan::make(&mut self.db.read().await?, caller, &mut job).await?;
         let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
@@ -81,11 +79,7 @@ impl Coordinator {
             return Ok((id, self.jobs.find(id)));
         }
         tokens::reaffirm(&mut tx, caller).await?;
-        if let Some(rival) =
-            self.jobs.live().values().find(|run| run.plan.output == plan.output && run.owner == caller.user)
-        {
-            return Err(Reason::Conflict.because(format_args!("job {} is writing {} already", rival.id, plan.output)));
-        }
+        self.check_room(caller, &plan)?;
         let (id, (ended, progress, summary, error, failure, retries, alerts)) =
             (JobId(tx.new_ids(2)), Default::default());
         let (user, state, submitted) = (caller.name.clone(), JobState::Running, tx.now);
@@ -114,10 +108,25 @@ impl Coordinator {
             let problem = Problem::from(error);
             self.jobs.live().remove(&id);
             run.phase.send_replace(Phase::Refused(problem.clone()));
+            // Only the answer to the commit may have been lost.
+            _ = self.withdraw(&run).await;
             return Err(problem);
         }
         tokio::spawn(self.clone().see_through(run.clone()));
         Ok((id, Some(run)))
+    }
+
+    fn check_room(&self, caller: &Caller, plan: &Plan) -> Result<()> {
+        let live = self.jobs.live();
+        let own = || live.values().filter(|run| run.owner == caller.user);
+        if let Some(rival) = own().find(|run| run.plan.output == plan.output) {
+            return Err(Reason::Conflict.because(format_args!("job {} is writing {} already", rival.id, plan.output)));
+        }
+        if live.len() >= MAX_LIVE_JOBS || own().count() >= MAX_LIVE_JOBS_OF_ONE {
+            let most = format!("{MAX_LIVE_JOBS} jobs at once, and {MAX_LIVE_JOBS_OF_ONE} of one user");
+            return Err(Reason::Unavailable.because(format_args!("the grid runs no more than {most}")));
+        }
+        Ok(())
     }
 
     /// A job as it stands, once it has ended or `wait` has passed.
@@ -269,4 +278,16 @@ impl Coordinator {
             .find(id)
             .filter(|run| (caller.admin || run.owner == caller.user) && *run.phase.borrow() == Phase::Running)
     }
+}
+
+fn check_sizes(job: &Job) -> Result<()> {
+    let labels: usize = job.label.iter().map(|label| label.name.len() + label.value.len()).sum();
+    Err(Reason::TooLarge.because(match () {
+        () if labels > MAX_LABEL_BYTES => format!("a job's labels can hold at most {MAX_LABEL_BYTES} bytes"),
+        () if job.max_log > Some(MAX_LOG) => format!("on a grid, --max-log can be at most {MAX_LOG}"),
+        () if job.max_counters > Some(MAX_COUNTERS) => {
+            format!("on a grid, --max-counters can be at most {MAX_COUNTERS}")
+        }
+        () => return Ok(()),
+    }))
 }
