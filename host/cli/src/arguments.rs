@@ -83,12 +83,20 @@ pub fn main() -> ExitCode {
     ended.map_or_else(|error| report::failure(&error, json), |()| ExitCode::SUCCESS)
 }
 
-/// If the module is a TOML file, takes the job from there and returns its path. Flags win over the file.
+/// If the module is a TOML or JSON file, takes the job from there and returns its path. Flags win over the file.
 fn complete(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBuf>> {
     let (command, flags) = matches.subcommand().context("there is no command")?;
-    let path = job.module.take_if(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")));
+    let is = |path: &Path, kind: &str| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case(kind));
+    let path = job.module.take_if(|path| is(path, "toml") || is(path, "json"));
     if let Some(path) = &path {
-        let read = || anyhow::Ok(toml::from_str::<Job>(&std::fs::read_to_string(path)?)?);
+        let read = || -> anyhow::Result<Job> {
+            let text = std::fs::read_to_string(path)?;
+            Ok(if is(path, "json") {
+                serde_json::from_str(text.trim_start_matches('\u{feff}'))?
+            } else {
+                toml::from_str(&text)?
+            })
+        };
         let mut file = read().with_context(|| path.display().to_string())?;
         let rebase = |local: &mut PathBuf| *local = path.parent().unwrap_or(Path::new("")).join(&*local);
         file.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")).for_each(rebase);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
@@ -84,7 +84,11 @@ impl Submit {
         if let Some(path) = self.job.data_mut().find(|path| path.to_str().is_none()) {
             bail!("{} is not UTF-8, as paths on a grid must be", path.display());
         }
-        let job = client.submit(&self.job, if self.detach { 0.0 } else { GLANCE_SECONDS })?;
+        let job = client.submit(&self.job, if self.detach { 0.0 } else { GLANCE_SECONDS }).map_err(|error| {
+            let is_local = error.reason() == Some(Reason::NotFound) && self.job.input.iter().any(|path| path.exists());
+            let advice = "inputs are paths on the grid, where `wasmill fs put` copies local ones";
+            if is_local { Reason::NotFound.because(format_args!("{error}; {advice}")).into() } else { error }
+        })?;
         if self.detach {
             return out.one(&job, |job| job.id.to_string());
         }
@@ -160,7 +164,10 @@ impl Jobs {
 }
 
 /// Puts a module or a side file under its hash in the user's home, unless it is there already.
-fn upload(client: &Client, home: &GridPath, local: &PathBuf) -> anyhow::Result<GridPath> {
+fn upload(client: &Client, home: &GridPath, local: &Path) -> anyhow::Result<GridPath> {
+    if !local.is_file() {
+        bail!("it is not a local file; write grid:PATH for one on the grid, and pack a folder for --archive");
+    }
     let file = File::open(local)?;
     let hash = blake3::Hasher::new().update_reader(&file)?.finalize().to_hex();
     let name = local.file_name().unwrap_or_default().to_str().context("its name is not UTF-8")?;

@@ -100,7 +100,7 @@ impl Engine {
         if task.settings.engine != wasmill_job::ENGINE_VERSION {
             return Err(Fault::Grid(format!("the task is for version {} of the engine", task.settings.engine)));
         }
-        let mut skips = Skips::default();
+        let (mut skips, mut fuel) = (Skips::default(), 0_u64);
         loop {
             let context = Context::new(task, supplies, &skips);
             let outcome = match &task.work {
@@ -110,10 +110,13 @@ impl Engine {
                 Work::Map { map, shuffle, .. } => map::run(self, &context, map, native.take(), shuffle.as_deref()),
                 Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),
             };
+            fuel = fuel.saturating_add(context.account.burnt());
             match context.close(outcome) {
                 // From the start, since nobody knows what the failure left half done.
                 Err(fault) if skips.take_on(task, &fault) => supplies.restart()?,
-                ended => return ended,
+                ended => {
+                    return ended.map(|report| Report { usage: wasmill_job::Usage { fuel, ..report.usage }, ..report });
+                }
             }
         }
     }

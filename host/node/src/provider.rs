@@ -46,7 +46,8 @@ pub trait Provider: Send {
     /// Drops the parts so far.
     fn discard_parts(&mut self);
 
-    /// Keeps what a task that succeeded has written, and returns its parts in order.
+    /// Keeps what a task that succeeded has written, and returns its parts in order. Those that are still on their
+    /// way are filled in by [`Provider::ended`].
     fn keep(&mut self, segment: Option<NamedTempFile>, digest: u64) -> Result<Vec<Staged>, Fault>;
 
     /// The attempt has done so much of its task's weight.

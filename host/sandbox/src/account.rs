@@ -65,14 +65,19 @@ impl<'a> Account<'a> {
         }
     }
 
+    /// The fuel that has been burnt.
+    pub fn burnt(&self) -> u64 {
+        self.limits.fuel - self.fuel.get()
+    }
+
     /// Closes the account.
     pub fn close(self) -> Receipt {
+        let (fuel, peak_memory) = (self.burnt(), self.peak_memory.get());
         let Log { kept, dropped, .. } = self.log.into_inner();
         let mut log = String::from_utf8_lossy(&kept).into_owned();
         if dropped > 0 {
             log += &format!("[{dropped} more bytes of log were dropped; raise --max-log to keep them]\n");
         }
-        let (fuel, peak_memory) = (self.limits.fuel - self.fuel.get(), self.peak_memory.get());
         Receipt { fuel, peak_memory, counters: self.counters.into_inner(), log }
     }
 

@@ -146,15 +146,16 @@ impl Coordinator {
 /// Reads what makes this grid itself. A database that lacks it gets it, with the first user, in one transaction.
 async fn found(db: &Db, wants_token: bool) -> Result<(Secret, Authority, Option<ApiToken>), StartError> {
     let mut tx = db.write().await?;
-    let (secret, key, certificate): (Secret, Vec<u8>, Vec<u8>) = match tx.first(sql!("SELECT * FROM grid")).await? {
-        Some(grid) => grid,
-        None => {
-            let Authority { key, certificate } = Authority::generate()?;
-            let grid = (Secret::random(), key.0, certificate);
-            tx.run(sql!("INSERT INTO grid VALUES ($1, $2, $3)", grid)).await?;
-            grid
-        }
-    };
+    let (secret, key, certificate): (Secret, Vec<u8>, Vec<u8>) =
+        match tx.first(sql!("SELECT secret, authority_key, authority FROM grid")).await? {
+            Some(grid) => grid,
+            None => {
+                let Authority { key, certificate } = Authority::generate()?;
+                let grid = (Secret::random(), key.0, certificate);
+                tx.run(sql!("INSERT INTO grid (secret, authority_key, authority) VALUES ($1, $2, $3)", grid)).await?;
+                grid
+            }
+        };
     let (admin, is_new) = wasmill_accounts::first_user(&mut tx, FIRST_USER).await?;
     if is_new {
         wasmill_catalog::add_home(&mut tx, admin, FIRST_USER).await.map_err(Problem::from)?;

@@ -94,7 +94,9 @@ pub enum Event {
     StageAdded(JobId, Stage),
     /// An attempt has done so much of its task's weight.
     Advanced(AttemptId, u64),
-    /// An attempt has given up its slot.
+    /// An attempt has left its slot, and only waits for its output to be stored.
+    Computed(AttemptId),
+    /// An attempt is over, and has given up its slot.
     AttemptEnded(AttemptId, End),
     /// A job is committed or abandoned.
     JobEnded(JobId),
@@ -161,6 +163,9 @@ impl Scheduler {
             Event::StageAdded(job, stage) => on::stage_added(self, job, stage, actions),
             Event::Advanced(attempt, weight) => {
                 return self.attempts.get_mut(&attempt).into_iter().for_each(|it| it.pace.advance(now, weight));
+            }
+            Event::Computed(attempt) => {
+                self.attempts.get_mut(&attempt).into_iter().for_each(|it| self.slots.give_back(&mut it.claim))
             }
             Event::AttemptEnded(attempt, end) => on::attempt_ended(self, now, attempt, end, actions),
             Event::JobEnded(job) => on::job_ended(self, job, actions),

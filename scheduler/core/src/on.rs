@@ -21,8 +21,8 @@ pub fn stage_added(state: &mut Scheduler, job: JobId, stage: Stage, actions: &mu
 
 pub fn attempt_ended(state: &mut Scheduler, now: Timestamp, attempt: AttemptId, end: End, actions: &mut Vec<Action>) {
     // A node that we gave up on may still report, and any node may report twice.
-    let Some(ended @ Attempt { task, claim, is_moot, .. }) = state.attempts.remove(&attempt) else { return };
-    state.slots.give_back(claim);
+    let Some(ended @ Attempt { task, mut claim, is_moot, .. }) = state.attempts.remove(&attempt) else { return };
+    state.slots.give_back(&mut claim);
     let Some(progress) = state.jobs.get_mut(&task.job).filter(|_| !is_moot) else { return };
     let failures = match end {
         End::Done(digest) => return attempt_done(state, now, ended, digest, actions),

@@ -27,11 +27,19 @@ pub struct Need {
     pub may_use_less: bool,
 }
 
-/// What one attempt holds: a core and this memory, or with none the node's one slot beyond its cores.
+/// What one attempt holds of a node.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub node: NodeId,
-    memory: Option<Size>,
+    held: Option<Held>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Held {
+    /// A core, and this memory.
+    Core(Size),
+    /// The node's one slot beyond its cores.
+    Spare,
 }
 
 #[derive(Debug)]
@@ -87,7 +95,7 @@ impl Slots {
         self.change(id, |node| {
             (node.free.cores, node.free.memory.0) = (node.free.cores - 1, node.free.memory.0 - memory.0)
         });
-        Some(Claim { node: id, memory: Some(memory) })
+        Some(Claim { node: id, held: Some(Held::Core(memory)) })
     }
 
     /// On one of the nodes to `avoid` only if there is no other.
@@ -98,15 +106,16 @@ impl Slots {
         };
         let (&id, node) = self.nodes.iter_mut().find(is_open)?;
         node.has_spare = false;
-        Some(Claim { node: id, memory: None })
+        Some(Claim { node: id, held: Some(Held::Spare) })
     }
 
-    pub fn give_back(&mut self, claim: Claim) {
-        self.change(claim.node, |node| match claim.memory {
-            Some(memory) => {
+    pub fn give_back(&mut self, claim: &mut Claim) {
+        self.change(claim.node, |node| match claim.held.take() {
+            Some(Held::Core(memory)) => {
                 (node.free.cores, node.free.memory.0) = (node.free.cores + 1, node.free.memory.0 + memory.0)
             }
-            None => node.has_spare = true,
+            Some(Held::Spare) => node.has_spare = true,
+            None => {}
         });
     }
 

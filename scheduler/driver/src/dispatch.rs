@@ -33,6 +33,7 @@ pub enum Message {
     NodeLost(NodeId, u64),
     Stage(JobId, Box<NewStage>),
     Advanced(AttemptId, u64),
+    Computed(AttemptId),
     Ended(AttemptId, Result<Box<Report>, Fault>),
     Running(JobId, Sender<Vec<(TaskId, NodeId, Duration)>>),
     JobEnded(JobId),
@@ -115,6 +116,7 @@ impl State {
                 }
                 self.handle(Event::Advanced(attempt, weight), None);
             }
+            Message::Computed(attempt) => self.handle(Event::Computed(attempt), None),
             Message::Ended(attempt, result) => {
                 let end = match &result {
                     Ok(report) => End::Done(report.digest),

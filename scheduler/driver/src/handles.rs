@@ -1,8 +1,9 @@
 //! How jobs and nodes reach the scheduler's thread.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use wasmill_core::{Capacity, Place, Source, Stage, TaskId};
@@ -44,6 +45,7 @@ pub struct Dispatcher {
     /// Unbounded, but each running attempt and each job adds only a few messages a second.
     inbox: Sender<Message>,
     numbers: Arc<AtomicU64>,
+    thread: Arc<Mutex<Option<JoinHandle<()>>>>,
 }
 
 /// How nodes answer.
@@ -66,8 +68,8 @@ impl Dispatcher {
     /// Starts a scheduler with no nodes. It runs until [`Dispatcher::stop`].
     pub fn start() -> Dispatcher {
         let (inbox, messages) = mpsc::channel();
-        std::thread::spawn(move || dispatch::serve(&messages));
-        Dispatcher { inbox, numbers: Arc::default() }
+        let thread = std::thread::spawn(move || dispatch::serve(&messages));
+        Dispatcher { inbox, numbers: Arc::default(), thread: Arc::new(Mutex::new(Some(thread))) }
     }
 
     /// For a node to answer with.
@@ -88,9 +90,10 @@ impl Dispatcher {
         Session { job, number, inbox: self.inbox.clone(), is_stopped: Arc::default() }
     }
 
-    /// Ends the scheduler's thread.
+    /// Ends the scheduler's thread, and waits until it has let go of its nodes and all that they hold.
     pub fn stop(&self) {
         _ = self.inbox.send(Message::Stop);
+        _ = self.thread.lock().expect("no holder panics").take().map(JoinHandle::join);
     }
 }
 
@@ -98,6 +101,11 @@ impl Reporter {
     /// An attempt has done so much of its task's weight.
     pub fn advanced(&self, attempt: AttemptId, weight: u64) {
         _ = self.0.send(Message::Advanced(attempt, weight));
+    }
+
+    /// An attempt has left its slot, and only waits for its output to be stored.
+    pub fn computed(&self, attempt: AttemptId) {
+        _ = self.0.send(Message::Computed(attempt));
     }
 
     /// An attempt has ended.

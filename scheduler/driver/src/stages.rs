@@ -56,7 +56,12 @@ impl Stages<'_> {
         let (memory, updates) = (stage.memory, self.session.add_stage(stage, tasks.clone()));
         loop {
             self.observer.advanced(&tally.progress, &self.summary);
-            match updates.recv().map_err(|_| Error::Stopped)? {
+            let update = match updates.recv() {
+                // A job that is stopped as it resumes still adds up all that it had done.
+                Err(_) if self.session.is_stopped() && tally.progress.tasks_done == tally.progress.tasks => break,
+                update => update.map_err(|_| Error::Stopped)?,
+            };
+            match update {
                 Update::Advanced { task, weight } => tally.advance(task, weight),
                 Update::Accepted { task, report, node, took } => {
                     let finished = Finished { index: task as u32, node, seconds: took.as_secs_f64(), report: *report };

@@ -79,6 +79,8 @@ pub enum Request {
 pub enum News {
     /// An attempt has done so much of its task's weight.
     Advanced(AttemptId, u64),
+    /// An attempt has left its slot, and only waits for its output to be stored.
+    Computed(AttemptId),
     /// An attempt has ended.
     Ended(AttemptId, Box<Result<Report, Fault>>),
     /// A replica of a block could not be read.

@@ -23,3 +23,6 @@ CREATE TABLE tasks (
 CREATE TABLE events (id BIGINT PRIMARY KEY, owner BIGINT NOT NULL, created BIGINT NOT NULL, event BYTEA NOT NULL);
 CREATE INDEX events_by_owner ON events (owner, id);
 CREATE INDEX events_by_age ON events (created);
+
+-- The latest event that has been cleared away. A feed cannot be resumed from before it.
+ALTER TABLE grid ADD COLUMN expired_event BIGINT NOT NULL DEFAULT 0;

@@ -63,6 +63,7 @@ fn a_job_outlives_a_node_that_is_killed_or_paused_in_any_stage() {
         // It comes back too late, with results that have been replaced.
         grid.signal(&node, Signal::CONT);
         let job = grid.assert_as_local(&id, &words);
+        assert_mentions(&job["retries"].to_string(), &[&format!("node {} was lost", &node[1..])]);
         assert_eq!((&job["summary"]["counters"]["lines"], &job["alerts"]), (&json!(LINES), &json!([])));
     }
 }
@@ -104,6 +105,17 @@ fn a_killed_coordinator_resumes_its_jobs_without_redoing_tasks(database: Databas
         assert!(done(&grid).is_superset(&before), "{before:?}");
         grid.assert_as_local(&id, &words);
     }
+}
+
+#[test]
+fn a_job_that_is_killed_as_it_resumes_is_charged_for_what_it_had_done() {
+    let mut grid = three_nodes(Database::Sqlite);
+    let id = grid.submit(&format!("{} -o out", slow("reduce")));
+    busy_node(&grid, &id, "reduce");
+    // The job waits for this node when it resumes.
+    grid.kill("n1");
+    grid.restart("c");
+    assert_eq!(grid.json(&format!("job kill {id}"))["summary"]["counters"]["lines"], LINES);
 }
 
 #[test]
@@ -172,4 +184,20 @@ fn a_node_that_keeps_failing_is_set_aside() {
     let job = grid.assert_as_local(&grid.submit(&format!("{words} -o out")), &words);
     assert_mentions(&job["retries"].to_string(), &["node 2"]);
     assert_mentions(&grid.log("c"), &["node 2 gets no tasks"]);
+}
+
+#[test]
+fn a_drained_node_gets_no_tasks_until_that_is_cancelled() {
+    let (grid, words) = (three_nodes(Database::Sqlite), slow("map"));
+    let used = |id: &str| tasks(&grid, id, "map").iter().any(|task| task["node"] == 1);
+    let id = grid.submit(&format!("{words} -o out"));
+    eventually("it has a task", || used(&id));
+    grid.ok("admin node drain 1");
+    grid.assert_as_local(&id, &words);
+    for (flag, is_used) in [("", false), ("--cancel", true)] {
+        grid.ok(&format!("admin node drain 1 {flag}"));
+        let id = grid.submit(&format!("{words} -o out --overwrite"));
+        grid.ok(&format!("job wait {id}"));
+        assert_eq!(used(&id), is_used);
+    }
 }

@@ -171,6 +171,8 @@ fn a_job_is_checked_whole_before_it_is_accepted(database: Database) {
         ("@sort -i in -o taken", "taken"),
         ("@sort -i in -o in/out", "in"),
         ("@sort -i in -o out --memory 4GiB", "lower --memory"),
+        ("@sort -i junk.wasm -o out", "fs put"),
+        ("@sort -i in -o out --label a=b,c", "comma"),
         ("@sort -i in -o out --max-log 1GiB", "at most 16"),
         (":origin -i in -o out --combiner @sort", "combine"),
         (&format!("@sort -i /home/admin/in -o out {ada}"), "permission denied"),
@@ -200,6 +202,9 @@ fn jobs_are_listed_followed_and_killed(database: Database) {
     assert_eq!([listed("--label team=a"), listed("--user ada"), listed(&ada)], ["", "", ""]);
     assert_mentions(&grid.ok(&format!("job logs {done}")), &["map 0: line 0", "map 0: line 99"]);
     assert_mentions(&grid.ok(&format!("job show {done}")), &["succeeded", "team=ads", "/home/admin/out"]);
+    for output in ["never", "never/inner"] {
+        assert_mentions(&grid.submit_in_vain(&format!("@sort -i in -o {output}")), &["is writing /home/admin/never"]);
+    }
     eventually("it runs", || grid.ok(&format!("job show {endless} --tasks")).contains("running"));
 
     assert_mentions(&grid.ok(&format!("job kill {endless}")), &["was killed"]);
@@ -229,6 +234,8 @@ fn a_repeated_request_makes_one_job(database: Database) {
     grid.restart("c");
     assert_eq!((&first["state"], [&second, &post(&grid)]), (&json!("succeeded"), [&first; 2]));
     assert_eq!(grid.json("job ls").as_array().unwrap().len(), 1);
+    grid.site.write("job.json", json!({"module": "grid:count.wasm", "input": ["in"], "output": "out"}).to_string());
+    grid.ok("submit job.json --overwrite");
     grid.assert_holds("out/part-*", "a\t1\nb\t2\n");
 }
 
@@ -273,4 +280,5 @@ fn old_jobs_and_all_that_they_held_are_cleared_away(database: Database) {
         grid.scratch("job-").is_empty() && grid.replicas("c/node/blocks").is_empty()
     });
     assert!(grid.events("?after=0", "", 0).is_empty());
+    assert_eq!(grid.http("GET /api/v1/events", &[("last-event-id", "1")], "").status, 409);
 }

@@ -25,6 +25,7 @@ pub enum Order {
 #[derive(Clone, Copy, Debug)]
 pub enum News {
     Advanced(AttemptId, u64),
+    Computed(AttemptId),
     /// With a digest of the segments that it read.
     Ended(AttemptId, End, u64),
 }
@@ -98,6 +99,7 @@ impl World {
         }
         match news {
             News::Advanced(attempt, weight) => self.schedule(Event::Advanced(attempt, weight), None),
+            News::Computed(attempt) => self.schedule(Event::Computed(attempt), None),
             News::Ended(attempt, end, read) => {
                 let digests = if let End::Done(digest) = end { Some((digest, read)) } else { None };
                 self.schedule(Event::AttemptEnded(attempt, end), digests);

@@ -112,7 +112,11 @@ impl World {
             self.after(left.min(STRIDE), Due::Worked(link, attempt, left.min(STRIDE)));
             return self.send_news(link, News::Advanced(attempt, done));
         }
+        let stores = matches!(self.node(id).attempts[&attempt].task.kind, Kind::MapOnly | Kind::Reduce);
         let end = self.write_result(id, attempt);
+        if stores {
+            self.send_news(link, News::Computed(attempt));
+        }
         self.end(link, attempt, end);
     }
 

@@ -125,10 +125,7 @@ pub async fn feed(
     let last = headers
         .get("last-event-id")
         .map(|id| id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| invalid("Last-Event-ID is a number")));
-    let after = match last.transpose()?.or(query.after) {
-        Some(after) => after,
-        None => grid.latest_event().await?,
-    };
+    let after = grid.start_of_feed(last.transpose()?.or(query.after)).await?;
     let pages = stream::unfold(after, move |after| {
         let (grid, caller) = (grid.clone(), caller.clone());
         detached(async move {

@@ -1,6 +1,7 @@
 //! A node of a grid at work: it takes its coordinator's orders, and tells it what came of them.
 
 mod fetch;
+mod output;
 mod provider;
 mod shuffle;
 
@@ -14,7 +15,7 @@ use bytes::Bytes;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use wasmill_blocks::{Server, Ticket};
 use wasmill_job::work::{self, Assignment, MAX_PAYLOAD_BYTES, News, Order};
-use wasmill_job::{AttemptId, Fault, JobId, control};
+use wasmill_job::{AttemptId, Fault, JobId, Report, control};
 use wasmill_model::{Epoch, UserId};
 use wasmill_net::{Connection, Error, Frame};
 
@@ -36,6 +37,8 @@ pub struct Worker {
     jobs: Mutex<HashMap<JobId, UserId>>,
     /// The node's own numbers for attempts and offers, since each coordinator counts from the start.
     numbers: AtomicU64,
+    /// Room for blocks of output that are on their way to the store.
+    offers: Arc<Semaphore>,
 }
 
 /// The work for one coordinator, over one connection. What is still running when that ends is cancelled.
@@ -56,7 +59,8 @@ impl Worker {
         server.serve_segments(Box::new(move |job, buckets, asked| {
             shuffle::serve(&folder_of(&segments, job), buckets, asked)
         }));
-        Arc::new(Worker { node, server, jobs: Mutex::default(), numbers: AtomicU64::new(1) })
+        let offers = Arc::new(Semaphore::new(output::OFFERS_PER_CORE * node.capacity().cores as usize));
+        Arc::new(Worker { node, server, jobs: Mutex::default(), numbers: AtomicU64::new(1), offers })
     }
 
     /// Works for the coordinator on this connection, until that fails.
@@ -125,6 +129,11 @@ impl Shift {
         self.running().insert(assignment.attempt, (own, cancelled.clone()));
         let task = assignment.task.clone();
         self.worker.node.queue().start(own, task, Box::new(provider::Grid::new(self.clone(), assignment, cancelled)));
+    }
+
+    fn end(&self, attempt: AttemptId, result: Result<Report, Fault>) {
+        self.running().remove(&attempt);
+        _ = self.news.send(News::Ended(attempt, Box::new(result)));
     }
 
     fn cancel(&self, is_over: impl Fn(AttemptId) -> bool) {

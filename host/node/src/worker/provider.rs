@@ -1,32 +1,29 @@
 //! One attempt's files on a grid: input from the store, segments from other nodes, and parts back to the store.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use wasmill_blocks::{Block, ReplicaId, Ticket, inflate};
-use wasmill_job::work::{Assignment, News, Reply, Request, Written};
+use tokio::task::JoinHandle;
+use wasmill_blocks::{Ticket, inflate};
+use wasmill_job::work::{Assignment, News, Written};
 use wasmill_job::{Fault, Report};
-use wasmill_model::pieces::{self, PIECE_BYTES};
-use wasmill_model::{FileRef, Generation, Staged, UserId};
-use wasmill_net::buffers;
+use wasmill_model::{FileRef, Staged, UserId};
 
 use super::Shift;
 use super::fetch::Reader;
+use super::output::Storing;
 use super::shuffle::{self, Landing};
 use crate::provider::{Input, Provider, Sink, whole};
 
 /// Nodes that one reduce fetches from at once.
 const SOURCES_AT_ONCE: usize = 4;
-/// Blocks of one part that are being stored while the next is compressed.
-const OFFERS_AT_ONCE: usize = 3;
 
 pub struct Grid {
     shift: Arc<Shift>,
@@ -35,29 +32,38 @@ pub struct Grid {
     reader: Option<Reader>,
     fetched: Option<Fetched>,
     parts: Vec<File>,
+    /// Those that are too large for its report, by their places.
+    storing: Vec<(usize, Storing)>,
 }
 
 /// The slices that came from other nodes, and where each lies, by the index of its map.
 type Fetched = (Arc<Landing>, BTreeMap<u32, Range<u64>>);
 
 /// Lets a slot's thread wait for the network, unless its attempt is cancelled.
-struct Waiter(Handle, Arc<Notify>);
+#[derive(Clone)]
+pub struct Waiter(Handle, Arc<Notify>);
 
 impl Waiter {
-    fn wait<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        self.0.block_on(async {
-            tokio::select! {
-                done = work => done,
-                () = self.1.notified() => Err(Fault::Grid("it was cancelled".into())),
-            }
-        })
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        self.0.block_on(self.unless_cancelled(work))
+    }
+
+    pub fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.0.spawn(work)
+    }
+
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        tokio::select! {
+            done = work => done,
+            () = self.1.notified() => Err(Fault::Grid("it was cancelled".into())),
+        }
     }
 }
 
 impl Grid {
     pub fn new(shift: Arc<Shift>, assignment: Assignment<Ticket>, cancelled: Arc<Notify>) -> Grid {
         let waiter = Waiter(Handle::current(), cancelled);
-        Grid { shift, assignment, waiter, reader: None, fetched: None, parts: Vec::new() }
+        Grid { shift, assignment, waiter, reader: None, fetched: None, parts: Vec::new(), storing: Vec::new() }
     }
 
     fn fetch_segments(&self) -> Result<Fetched, Fault> {
@@ -79,38 +85,6 @@ impl Grid {
         });
         let landed = self.waiter.wait(stream::iter(fetches).buffer_unordered(SOURCES_AT_ONCE).try_concat())?;
         Ok((landing, landed.into_iter().collect()))
-    }
-
-    fn store(&self, part: &File, len: u64) -> Result<Written, Fault> {
-        let (mut digests, mut offers, mut taken) = (Vec::new(), VecDeque::new(), Vec::new());
-        let joined = |offer: tokio::task::JoinHandle<_>| {
-            self.waiter.wait(async { offer.await.map_err(|error| Fault::Grid(error.to_string()))? })
-        };
-        for (index, at) in (0..len).step_by(PIECE_BYTES).enumerate() {
-            let size = PIECE_BYTES.min((len - at) as usize);
-            let mut piece = buffers::take(size);
-            piece.resize(size, 0);
-            part.read_exact_at(&mut piece, at)?;
-            let piece = buffers::share(piece);
-            digests.push(pieces::digest(index, &piece));
-            let block = Block::encode(self.assignment.tenant, &piece);
-            if offers.len() == OFFERS_AT_ONCE {
-                taken.extend(offers.pop_front().map(joined).transpose()?);
-            }
-            offers.push_back(self.waiter.0.spawn(offer(self.shift.clone(), self.assignment.job, block)));
-        }
-        taken.append(&mut offers.into_iter().map(joined).collect::<Result<_, _>>()?);
-        Ok(Written::Stored { pieces: taken, hash: pieces::whole(&digests) })
-    }
-}
-
-/// The coordinator chooses the block's nodes, and they fetch it from here.
-async fn offer(shift: Arc<Shift>, job: wasmill_job::JobId, Block { hash, len, bytes }: Block) -> Result<u64, Fault> {
-    let (generation, size) = (Generation(shift.worker.numbers.fetch_add(1, Ordering::Relaxed)), bytes.len() as u32);
-    let _offered = shift.worker.server.offer(ReplicaId { hash, generation }, bytes);
-    match shift.ask(&Request::Offer { job, hash, generation, len, size }).await? {
-        Reply::Taken(number) => Ok(number),
-        _ => Err(Fault::Grid("the coordinator did not take its output".into())),
     }
 }
 
@@ -189,15 +163,20 @@ impl Provider for Grid {
             segment.persist(path).map_err(|error| error.error)?;
         }
         let (mut room, parts) = (u64::from(self.assignment.inline_bytes), std::mem::take(&mut self.parts));
-        let keep = |part: File| {
+        let keep = |(place, part): (usize, File)| {
             let len = part.metadata()?.len();
-            let Some(left) = room.checked_sub(len) else { return Ok(self.store(&part, len)?.staged()) };
+            let Some(left) = room.checked_sub(len) else {
+                let whose = (self.assignment.job, self.assignment.tenant);
+                self.storing.push((place, Storing::begin(&self.shift, &self.waiter, whose, &part)?));
+                // Until `ended` learns where it is.
+                return Ok(Staged(Vec::new().into()));
+            };
             let mut content = vec![0; len as usize];
             part.read_exact_at(&mut content, 0)?;
             room = left;
             Ok(Written::Inline(content.into()).staged())
         };
-        parts.into_iter().map(keep).collect()
+        parts.into_iter().enumerate().map(keep).collect()
     }
 
     fn advanced(&self, weight: u64) {
@@ -205,7 +184,18 @@ impl Provider for Grid {
     }
 
     fn ended(self: Box<Self>, result: Result<Report, Fault>) {
-        self.shift.running().remove(&self.assignment.attempt);
-        _ = self.shift.news.send(News::Ended(self.assignment.attempt, Box::new(result)));
+        let Grid { shift, assignment: Assignment { attempt, .. }, waiter, storing, .. } = *self;
+        if storing.is_empty() || result.is_err() {
+            return shift.end(attempt, result);
+        }
+        _ = shift.news.send(News::Computed(attempt));
+        let complete = async move {
+            let mut report = result?;
+            for (place, part) in storing {
+                report.parts[place].staged = part.finish().await?.staged();
+            }
+            Ok(report)
+        };
+        waiter.clone().spawn(async move { shift.end(attempt, waiter.unless_cancelled(complete).await) });
     }
 }

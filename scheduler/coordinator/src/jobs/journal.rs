@@ -152,8 +152,12 @@ pub async fn clean_up(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
             tx.run(sql!("DELETE FROM jobs WHERE id = $1", job)).await?;
         }
     }
-    let text = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE created < $1 LIMIT $2)";
-    Ok(tx.run(sql!(text, cutoff, STEP)).await? > 0 || !over.is_empty() || !old.is_empty())
+    let text = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE created < $1 LIMIT $2) RETURNING id";
+    let expired = tx.all::<u64>(sql!(text, cutoff, STEP)).await?.into_iter().max();
+    if let Some(latest) = expired {
+        tx.run(sql!("UPDATE grid SET expired_event = $1 WHERE expired_event < $1", latest)).await?;
+    }
+    Ok(expired.is_some() || !over.is_empty() || !old.is_empty())
 }
 
 impl Page<'_> {

@@ -55,8 +55,21 @@ pub fn place(cluster: &Cluster, node: NodeId) -> Place {
     Place(node, u64::from_le_bytes(*rack.as_bytes().first_chunk().expect("a hash is longer")))
 }
 
-/// Gives a node work for as long as this is awaited.
+/// Gives a node work for as long as this is awaited, except while it is draining.
 pub async fn employ(grid: Arc<Coordinator>, session: Arc<Session>, capacity: Capacity) {
+    let mut drains = grid.jobs.drains.subscribe();
+    let is_draining = || grid.nodes.cluster().is_draining(session.peer.node);
+    loop {
+        _ = drains.wait_for(|()| !is_draining()).await;
+        tokio::select! {
+            () = give_orders(&grid, &session, capacity) => return grid.nodes.dismiss(&session),
+            () = async { _ = drains.wait_for(|()| is_draining()).await } => {}
+        }
+    }
+}
+
+/// Returns when the node no longer answers.
+async fn give_orders(grid: &Arc<Coordinator>, session: &Session, capacity: Capacity) {
     let (node, (sender, mut errands)) = (session.peer.node, mpsc::unbounded_channel());
     let place = place(&grid.nodes.cluster(), node);
     let _member = grid.jobs.dispatcher.add_node(place, capacity, Link(node, sender.clone()));
@@ -85,7 +98,6 @@ pub async fn employ(grid: Arc<Coordinator>, session: Arc<Session>, capacity: Cap
         let orders = waiting.drain(..count).filter_map(order).collect();
         sent = send(orders).await;
     }
-    grid.nodes.dismiss(&session);
 }
 
 impl Errand {
@@ -125,5 +137,14 @@ impl Drop for Listed {
         grid.jobs
             .workers
             .send_modify(|workers| workers.retain(|other, listed| other != node || !listed.same_channel(sender)));
+        let is_last = grid.jobs.workers.borrow().is_empty();
+        for run in grid.jobs.live().values() {
+            if run.nodes.lock().expect("no holder panics").contains(node) {
+                run.remark(format!("node {node} was lost or drained, with its attempts and its maps' output"));
+            }
+            if is_last {
+                run.remark("no node that runs tasks was left, so the job has had to wait for one".into());
+            }
+        }
     }
 }

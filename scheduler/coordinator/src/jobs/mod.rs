@@ -30,6 +30,7 @@ const MAX_RESTARTS: usize = 3;
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
 /// Twice what compiling a module may take.
 const LONGEST_CHECK: Duration = Duration::from_secs(600);
+const MAX_RETRIES_KEPT: usize = 100;
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
@@ -38,6 +39,8 @@ pub struct Jobs {
     /// The way to each node that takes tasks.
     pub workers: watch::Sender<BTreeMap<NodeId, mpsc::UnboundedSender<link::Errand>>>,
     large_orders: Semaphore,
+    /// Marked as changed whenever a node starts or stops draining.
+    pub drains: watch::Sender<()>,
     /// Marked as changed whenever an event has been committed.
     pub events: watch::Sender<()>,
 }
@@ -76,12 +79,13 @@ type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
 
 impl Jobs {
     pub fn new() -> Jobs {
-        let (live, workers, events) = Default::default();
+        let (live, workers, drains, events) = Default::default();
         Jobs {
             dispatcher: Dispatcher::start(),
             live,
             workers,
             large_orders: Semaphore::new(link::LARGE_AT_ONCE),
+            drains,
             events,
         }
     }
@@ -124,6 +128,14 @@ impl Run {
 
     pub fn session(&self) -> Session {
         self.session.lock().expect("no holder panics").clone()
+    }
+
+    /// Tells its user of a setback, once.
+    fn remark(&self, setback: String) {
+        let retries = &mut self.info().retries;
+        if retries.len() < MAX_RETRIES_KEPT && !retries.contains(&setback) {
+            retries.push(setback);
+        }
     }
 
     pub fn kill(&self) {
@@ -174,7 +186,7 @@ impl Coordinator {
             let outcome = tokio::select! { outcome = self.drive(&run) => outcome, never = self.bound_check(&run) => match never {} };
             let (since, mut step) = (Instant::now(), self.settle(&run, &outcome, &mut restarts, Duration::ZERO).await);
             if let Err(problem) = &step {
-                run.info().retries.push(format!("its end had to wait: {problem}"));
+                run.remark(format!("its end had to wait: {problem}"));
             }
             while step.is_err() {
                 tokio::time::sleep(PAUSE).await;
@@ -261,7 +273,7 @@ impl Coordinator {
                     Err(problem) if problem.reason == Reason::Damaged && *restarts < MAX_RESTARTS => {
                         self.retract(run, 0, None).await?;
                         *restarts += 1;
-                        run.info().retries.push(format!("{problem}, so the job was run again"));
+                        run.remark(format!("{problem}, so the job was run again"));
                         return Ok(None);
                     }
                     Err(problem) => info.error = Some(format!("the output could not be committed: {problem}")),

@@ -17,7 +17,6 @@ use crate::{Coordinator, Result};
 
 /// Of all of a job's tasks together.
 const MAX_LOG_BYTES: usize = 16 << 20;
-const MAX_RETRIES_KEPT: usize = 100;
 /// Counters can be many, so they are copied for those who watch only so often.
 const SUMMARY_EVERY: Duration = Duration::from_millis(100);
 
@@ -102,10 +101,7 @@ impl Observer for Recorder {
     }
 
     fn retrying(&mut self, stage: &str, index: u32, node: NodeId, fault: &Fault) {
-        let mut info = self.run.info();
-        if info.retries.len() < MAX_RETRIES_KEPT {
-            info.retries.push(format!("{stage} {index} on node {node}: {fault}"));
-        }
+        self.run.remark(format!("{stage} {index} on node {node}: {fault}"));
     }
 
     fn ended(&mut self, so_far: &Summary) {

@@ -94,7 +94,7 @@ impl Plan {
                 files.push(InputFile { input, path: entry.path.within(&found.base).unwrap_or_default().into(), file });
             }
         }
-        let prospect = catalog::prospect(conn, caller, &output, Target::Output { overwrite: job.overwrite }, 0).await?;
+        let prospect = catalog::prospect(conn, caller, &output, Target::Output { overwrite: job.overwrite }, 1).await?;
         let listing = postcard::to_stdvec(&(files, hidden)).expect("it is plain data").into();
         Ok((Plan { listing, blobs, output, replicas: prospect.replicas, room: prospect.room }, holdings))
     }

@@ -30,6 +30,7 @@ impl Coordinator {
         for news in news {
             match news {
                 News::Advanced(attempt, weight) => reporter.advanced(attempt, weight),
+                News::Computed(attempt) => reporter.computed(attempt),
                 News::Ended(attempt, result) => reporter.ended(attempt, *result),
                 News::Suspect(block) => _ = tokio::spawn(self.clone().look_into(block)),
             }
@@ -112,10 +113,10 @@ impl Coordinator {
                 return Ok(fetches);
             }
             // Packing may have moved it, or else its nodes are away.
-            if std::mem::replace(&mut afresh, true)
-                && tokio::time::timeout_at(patience, changes.changed()).await.is_err()
-            {
-                return Err(Reason::Unavailable.because("no node that has some of its input is in touch"));
+            if std::mem::replace(&mut afresh, true) {
+                let away = Reason::Unavailable.because("no node that has some of its input is in touch");
+                run.remark(format!("a task has had to wait: {away}"));
+                tokio::time::timeout_at(patience, changes.changed()).await.map_err(|_| away)?.ok();
             }
         }
     }

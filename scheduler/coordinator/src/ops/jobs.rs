@@ -7,7 +7,7 @@ use wasmill_accounts::tokens;
 use wasmill_blocks::blocking;
 use wasmill_db::sql;
 use wasmill_job::{ENGINE_VERSION, Job, JobEvent, JobId, JobInfo, JobState, Listed, Moment, Param, TaskInfo, TaskLog};
-use wasmill_model::{Caller, Problem, Reason, Size, UserId};
+use wasmill_model::{Caller, GridPath, Problem, Reason, Size, UserId};
 
 use super::{recall, remember};
 use crate::jobs::journal::{CHECKING, Row, from_json, to_json};
@@ -59,7 +59,7 @@ impl Coordinator {
     }
 
     async fn admit(self: &Arc<Self>, caller: &Caller, mut job: Job) -> Result<(JobId, Option<Arc<Run>>)> {
-        check_sizes(&job)?;
+        check_alone(&job)?;
         let looking = self.pins.looking().await;
         let (plan, holdings) = Plan::make(&mut self.db.read().await?, caller, &mut job).await?;
         let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
@@ -119,8 +119,11 @@ impl Coordinator {
     fn check_room(&self, caller: &Caller, plan: &Plan) -> Result<()> {
         let live = self.jobs.live();
         let own = || live.values().filter(|run| run.owner == caller.user);
-        if let Some(rival) = own().find(|run| run.plan.output == plan.output) {
-            return Err(Reason::Conflict.because(format_args!("job {} is writing {} already", rival.id, plan.output)));
+        let overlaps = |other: &GridPath| other.within(&plan.output).or(plan.output.within(other)).is_some();
+        if let Some(Run { id, plan: Plan { output, .. }, .. }) =
+            own().map(|run| &**run).find(|run| overlaps(&run.plan.output))
+        {
+            return Err(Reason::Conflict.because(format_args!("job {id} is writing {output} already")));
         }
         if live.len() >= MAX_LIVE_JOBS || own().count() >= MAX_LIVE_JOBS_OF_ONE {
             let most = format!("{MAX_LIVE_JOBS} jobs at once, and {MAX_LIVE_JOBS_OF_ONE} of one user");
@@ -244,9 +247,16 @@ impl Coordinator {
         })
     }
 
-    /// The id of the latest event that is kept, of anyone's.
-    pub async fn latest_event(&self) -> Result<u64> {
-        Ok(self.db.read().await?.one::<Option<u64>>(sql!("SELECT MAX(id) FROM events")).await?.unwrap_or(0))
+    /// Where a feed starts: after the event that is named, unless later ones may be gone, or else after the latest.
+    pub async fn start_of_feed(&self, after: Option<u64>) -> Result<u64> {
+        let text = "SELECT expired_event, (SELECT MAX(id) FROM events) FROM grid";
+        let (expired, latest): (u64, Option<u64>) = self.db.read().await?.one(sql!(text)).await?;
+        match after {
+            Some(after) if (1..expired).contains(&after) => Err(Reason::Conflict.because(format_args!(
+                "events after {after} have been cleared away; ask with after=0 for all that are kept"
+            ))),
+            after => Ok(after.or(latest).unwrap_or(expired)),
+        }
     }
 
     /// The next events of the jobs that the caller may see. It waits until there are any, and fails if the caller's
@@ -280,7 +290,10 @@ impl Coordinator {
     }
 }
 
-fn check_sizes(job: &Job) -> Result<()> {
+fn check_alone(job: &Job) -> Result<()> {
+    if job.label.iter().any(|label| label.name.contains(',') || label.value.contains(',')) {
+        return Err(Reason::Invalid.because("a label cannot hold a comma, which separates the labels of a filter"));
+    }
     let labels: usize = job.label.iter().map(|label| label.name.len() + label.value.len()).sum();
     Err(Reason::TooLarge.because(match () {
         () if labels > MAX_LABEL_BYTES => format!("a job's labels can hold at most {MAX_LABEL_BYTES} bytes"),

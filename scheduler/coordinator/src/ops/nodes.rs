@@ -21,7 +21,7 @@ impl Coordinator {
         Ok(nodes)
     }
 
-    /// Has a node's replicas moved to others, or stops that.
+    /// Has a node's replicas and tasks moved to others, or stops that.
     pub async fn drain(&self, caller: &Caller, node: NodeId, draining: bool) -> Result<NodeInfo> {
         caller.require_admin("drain nodes")?;
         let () = mutate!(self, caller, |tx| {
@@ -38,6 +38,7 @@ impl Coordinator {
         })?;
         let enrolled = self.enrolled().await?.into_iter().find(|it| it.id == node).ok_or_else(|| unknown(node))?;
         self.nodes.tell(enrolled.event());
+        self.jobs.drains.send_replace(());
         self.describe(&mut self.db.read().await?, enrolled).await
     }
 

@@ -79,8 +79,15 @@ impl Audit {
         let capacity = *self.nodes.get(&node).unwrap_or_else(|| panic!("{task:?} was given to a lost node"));
         let stage = &self.sessions[&task.job].stages[task.stage as usize].0;
         let memory = if stage.may_use_less { stage.memory.min(capacity.memory) } else { stage.memory };
-        let attempt =
-            Attempt { task, node, memory, is_urgent: stage.is_urgent, began: self.clock, is_cancelled: false };
+        let attempt = Attempt {
+            task,
+            node,
+            memory,
+            is_urgent: stage.is_urgent,
+            began: self.clock,
+            is_cancelled: false,
+            has_slot: true,
+        };
         assert!(self.attempts.insert(id, attempt).is_none(), "{id:?} names two attempts");
         self.check_room(node);
         self.check_sources(task, scheduler);
@@ -89,7 +96,8 @@ impl Audit {
 
     /// One urgent attempt may be beyond a node's cores and memory.
     fn check_room(&mut self, node: NodeId) {
-        let (capacity, here) = (self.nodes[&node], || self.attempts.values().filter(|attempt| attempt.node == node));
+        let (capacity, here) =
+            (self.nodes[&node], || self.attempts.values().filter(|it| it.node == node && it.has_slot));
         let spare = here().filter(|attempt| attempt.is_urgent).map(|attempt| attempt.memory.0).max();
         let (cores, memory) = (here().count() as u32, here().map(|attempt| attempt.memory.0).sum::<u64>());
         assert!(cores - u32::from(spare.is_some()) <= capacity.cores, "node {node} was given more than its cores");

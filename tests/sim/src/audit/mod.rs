@@ -12,7 +12,6 @@ use wasmill_model::{JobId, NodeId, Size};
 pub struct Audit {
     nodes: BTreeMap<NodeId, Capacity>,
     sessions: BTreeMap<JobId, Session>,
-    /// Those that hold a slot.
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Counts events, to tell which of two things came first.
     clock: u64,
@@ -46,6 +45,7 @@ struct Attempt {
     is_urgent: bool,
     began: u64,
     is_cancelled: bool,
+    has_slot: bool,
 }
 
 impl Audit {
@@ -58,6 +58,7 @@ impl Audit {
             Event::StageAdded(session, stage) => self.add_stage(session, stage),
             Event::AttemptEnded(attempt, end) => self.end_attempt(attempt, end),
             Event::JobEnded(session) => _ = self.sessions.remove(&session),
+            Event::Computed(attempt) => _ = self.attempts.entry(attempt).and_modify(|it| it.has_slot = false),
             Event::Advanced(..) | Event::Tick => {}
         }
         actions.iter().for_each(|&action| self.check_action(action, scheduler));
