@@ -8,6 +8,7 @@ WASM := wasm32-unknown-unknown
 EXAMPLES := $(notdir $(patsubst %/Cargo.toml,%,$(wildcard guest-sdk/examples/*/Cargo.toml)))
 GUEST_WORKSPACES := guest-sdk/examples tests/guests
 C_GUESTS := $(patsubst tests/guests/%.c,$(TARGET)/test-guests/%.wasm,$(wildcard tests/guests/*.c))
+SCRIPTS := $(wildcard tests/e2e/*/*.cjs)
 RELEASE = wasmill-$(lastword $(shell $(WASMILL) --version))-$(shell uname -sm | tr 'A-Z ' 'a-z-')
 
 # Cargo for the guests in the workspace $(2), with the command $(1).
@@ -51,6 +52,7 @@ lint:
 	$(TOOL) ruff check --no-cache tests/bench
 	$(TOOL) ruff format --no-cache --check tests/bench
 	$(TOOL) mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/bench
+	$(TOOL) biome ci --error-on-warnings --indent-style=space --line-width=120 $(SCRIPTS)
 	$(TOOL) shellcheck tests/demo.sh .ci/run .ci/tool
 
 # All of it, or some parts: make bench PART='workloads native'

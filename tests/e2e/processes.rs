@@ -131,7 +131,7 @@ fn a_lost_nodes_work_is_done_again_by_another() {
     impl Observer for Swap {
         fn advanced(&mut self, progress: &Progress, _: &Summary) {
             if let Some((capacity, other)) = self.1.take_if(|_| progress.stage == "reduce") {
-                self.2 = Some(self.0.add_node(Place(NodeId(0), 0), capacity, other));
+                self.2 = Some(self.0.add_node(Place(NodeId(0), 0), capacity, "default", other));
             }
         }
     }

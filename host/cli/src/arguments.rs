@@ -11,7 +11,7 @@ use wasmill_job::Job;
 use crate::admin::Admin;
 use crate::fs::Fs;
 use crate::jobs::{Jobs, Submit};
-use crate::login::Login;
+use crate::login::{Access, Login};
 use crate::run::Run;
 use crate::{daemon, report, settings};
 
@@ -47,14 +47,16 @@ enum Command {
     Node(daemon::Join),
     /// Sign in to a grid, for the commands that follow
     Login(Login),
+    /// End your session, and forget its token
+    Logout(Access),
     /// Run a job on a grid, from files there to a folder there
     #[command(after_help = SUBMIT_EXAMPLES)]
     Submit(Box<Submit>),
-    /// List, follow and stop the jobs of a grid
+    /// List, follow, steer and stop the jobs of a grid
     Job(Jobs),
     /// Work with the files of a grid
     Fs(Fs),
-    /// Run a grid: its users, tokens, nodes and quotas
+    /// Run a grid: its users, tokens, queues, nodes, quotas and usage
     Admin(Admin),
 }
 
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Coordinator(lead) => (false, lead.run()),
         Command::Node(join) => (false, join.run()),
         Command::Login(login) => (login.json, login.run()),
+        Command::Logout(access) => (access.json, access.log_out()),
         Command::Fs(fs) => (fs.access.json, fs.run()),
         Command::Admin(admin) => (admin.access.json, admin.run()),
     };

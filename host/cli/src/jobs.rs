@@ -7,17 +7,19 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use wasmill_api::{Client, JobsQuery};
-use wasmill_job::{Job, JobId, JobInfo, JobState, Listed, TaskInfo};
+use wasmill_job::{Fuel, Job, JobChange, JobId, JobInfo, JobState, Limit, TaskInfo};
 use wasmill_model::{GridPath, Reason, Timestamp};
 
 use crate::login::Access;
 use crate::progress::{self, Progress};
 use crate::report::{self, Failed, printable};
-use crate::show::{self, Out};
+use crate::show::{self, Out, gather};
 
 /// How long one request waits for a job's end: with a bar to move, and without.
 const GLANCE_SECONDS: f64 = 0.2;
 const WAIT_SECONDS: f64 = 30.0;
+/// By then a job has been given anything that it is owed.
+const TELL_WHY_SECONDS: f64 = 2.0;
 
 #[derive(Args)]
 pub struct Submit {
@@ -40,7 +42,7 @@ pub struct Jobs {
 
 #[derive(Subcommand)]
 enum Command {
-    /// List your jobs, newest first. An admin sees everyone's
+    /// List your jobs, those shared with you and those in queues that you run, newest first. An admin sees everyone's
     Ls {
         /// Only those in this state
         #[arg(long, ignore_case = true)]
@@ -48,6 +50,12 @@ enum Command {
         /// Only this user's
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
+        /// Only those in this queue or beneath it
+        #[arg(long, value_name = "NAME")]
+        queue: Option<String>,
+        /// Only those with this text in their modules, labels or paths
+        #[arg(long, value_name = "TEXT")]
+        search: Option<String>,
         /// Only those with this label; may be repeated
         #[arg(long, value_name = "NAME=VALUE")]
         label: Vec<String>,
@@ -68,6 +76,19 @@ enum Command {
     Logs { id: u64 },
     /// Stop a job. It writes nothing
     Kill { id: u64 },
+    /// Say which limit keeps a job waiting
+    Why { id: u64 },
+    /// Move a running job to another queue
+    #[command(alias = "mv")]
+    Move { id: u64, queue: String },
+    /// Change a running job's priority. Larger goes first
+    Priority {
+        id: u64,
+        #[arg(allow_negative_numbers = true)]
+        priority: i32,
+    },
+    /// Let these users and groups, and no others, see a job with its logs and counters
+    Share { id: u64, names: Vec<String> },
 }
 
 impl Submit {
@@ -105,13 +126,21 @@ impl Submit {
 impl Jobs {
     pub fn run(self) -> anyhow::Result<()> {
         let (client, out) = (&self.access.client()?, &Out::new(self.access.json));
+        let change = |id, change| out.quiet(&client.change_job(JobId(id), &change)?);
         match self.command {
-            Command::Ls { state, user, label, limit } => {
+            Command::Ls { state, user, queue, search, label, limit } => {
                 let label = Some(label.join(",")).filter(|labels| !labels.is_empty());
                 let jobs = gather(limit, |after| {
-                    client.jobs(&JobsQuery { state, user: user.clone(), label: label.clone(), after })
+                    client.jobs(&JobsQuery {
+                        state,
+                        user: user.clone(),
+                        queue: queue.clone(),
+                        search: search.clone(),
+                        label: label.clone(),
+                        after,
+                    })
                 })?;
-                out.table(&jobs, "ID STATE USER SUBMITTED TIME MODULE OUTPUT", &[0, 4], |job| {
+                out.table(&jobs, "ID STATE USER QUEUE SUBMITTED TIME MODULE OUTPUT", &[0, 5], |job| {
                     let module =
                         job.request.module.as_ref().or(job.request.mapper.as_ref()).and_then(|path| path.file_name());
                     let (module, time) =
@@ -120,6 +149,7 @@ impl Jobs {
                         job.id.to_string(),
                         standing(job),
                         job.user.clone(),
+                        job.request.queue.clone().unwrap_or_default(),
                         show::time(job.submitted),
                         time,
                         module,
@@ -138,6 +168,12 @@ impl Jobs {
                     vec![task.stage.clone(), index, state.into(), node, seconds, fuel]
                 })
             }
+            Command::Why { id } => out.one(&client.why(JobId(id))?, |why| why.detail.clone()),
+            Command::Move { id, queue } => change(id, JobChange { queue: Some(queue), ..JobChange::default() }),
+            Command::Priority { id, priority } => {
+                change(id, JobChange { priority: Some(priority), ..JobChange::default() })
+            }
+            Command::Share { id, names } => change(id, JobChange { share: Some(names), ..JobChange::default() }),
             Command::Wait { id } => follow(client, client.job(JobId(id), 0.0)?, out),
             Command::Logs { id } => {
                 let (logs, job) =
@@ -183,11 +219,21 @@ fn upload(client: &Client, home: &GridPath, local: &Path) -> anyhow::Result<Grid
 
 /// The client rides out a restart of the coordinator, and the job outlives one.
 fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
-    let mut bar = None;
+    let (mut bar, mut told) = (None, Limit::Nothing);
     while job.state == JobState::Running {
         let bar = bar.get_or_insert_with(Progress::new);
+        let has_not_begun = job.progress.as_ref().is_some_and(|it| it.done == 0) && seconds(&job) >= TELL_WHY_SECONDS;
+        if let Some(why) = has_not_begun.then(|| client.why(job.id)).transpose()?
+            && std::mem::replace(&mut told, why.limit) != why.limit
+            && why.limit != Limit::Nothing
+        {
+            bar.say(&printable(&why.detail));
+        }
         job.progress.iter().for_each(|progress| bar.show(progress));
-        job = client.job(job.id, if bar.is_hidden() { WAIT_SECONDS } else { GLANCE_SECONDS })?;
+        job = client.job(
+            job.id,
+            if bar.is_hidden() { seconds(&job).clamp(TELL_WHY_SECONDS, WAIT_SECONDS) } else { GLANCE_SECONDS },
+        )?;
     }
     drop(bar);
     if job.state == JobState::Succeeded {
@@ -208,11 +254,24 @@ fn describe(job: &JobInfo) -> String {
     let stage = |it: &wasmill_job::StageSummary| {
         format!("{}: {} in {:.2} s", it.name, report::counted(it.tasks as u64, "task"), it.seconds)
     };
-    let rows = [("submitted", format!("{:.0}", job.submitted))].into_iter();
+    let [queue, nodes] = [&request.queue, &request.node_group].map(|name| name.as_deref().unwrap_or_default());
+    let place = format!("{queue}, at priority {}, on the {nodes} nodes", request.priority.unwrap_or(0));
+    let rows = [("submitted", format!("{:.0}", job.submitted)), ("queue", place)].into_iter();
+    let rows = rows.chain((!request.share.is_empty()).then(|| ("shared", request.share.join(", "))));
     let rows = rows.chain(paths.map(|(name, path)| (name, path.display().to_string())));
     let rows = rows.chain(request.label.iter().map(|label| ("label", format!("{}={}", label.name, label.value))));
     let rows =
         rows.chain(job.summary.stages.iter().map(|it| ("stage", stage(it)))).chain(report::rows(request, &job.summary));
+    let cost = job.charged;
+    let charged = format!(
+        "{:#} of fuel, {:.2} core-seconds, {:.2} GiB-seconds",
+        Fuel(cost.fuel),
+        cost.core_seconds,
+        cost.memory_gib_seconds
+    );
+    let preempted =
+        (job.preempted > 0).then(|| ("preempted", report::counted(job.preempted, "attempt") + ", which cost nothing"));
+    let rows = rows.chain([("charged", charged)]).chain(preempted);
     let notes = job
         .retries
         .iter()
@@ -240,18 +299,4 @@ fn seconds(job: &JobInfo) -> f64 {
 
 fn output(job: &JobInfo) -> String {
     job.request.output.iter().map(|path| path.display().to_string()).collect()
-}
-
-fn gather<T>(
-    most: usize,
-    page: impl Fn(Option<u64>) -> Result<Listed<T>, wasmill_api::Error>,
-) -> anyhow::Result<Vec<T>> {
-    let mut all = page(None)?;
-    while all.next.is_some() && all.items.len() < most {
-        let Listed { mut items, next } = page(all.next)?;
-        all.items.append(&mut items);
-        all.next = next;
-    }
-    all.items.truncate(most);
-    Ok(all.items)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use wasmill_driver::{Dispatcher, Driver, Error, Observer, Place, Session, Tuning};
 use wasmill_files::Local;
-use wasmill_job::{Job, JobId, NodeId, Summary};
+use wasmill_job::{DEFAULT_NODE_GROUP, Job, NodeId, Summary};
 use wasmill_node::{Config, Link, Node};
 
 /// What `run` uses of this machine. None of it changes a job's output.
@@ -53,7 +53,7 @@ impl LocalGrid {
         link: impl wasmill_driver::Node + 'static,
         observer: &mut dyn Observer,
     ) -> Result<Summary, Error> {
-        let _member = self.dispatcher.add_node(Place(NodeId(0), 0), self.node.capacity(), link);
+        let _member = self.dispatcher.add_node(Place(NodeId(0), 0), self.node.capacity(), DEFAULT_NODE_GROUP, link);
         Driver { session, store: &*self.store, tuning }.run(job, observer)
     }
 }
@@ -67,7 +67,7 @@ impl Drop for LocalGrid {
 /// A scheduler, and the session of its one job.
 pub fn scheduler() -> (Dispatcher, Session) {
     let dispatcher = Dispatcher::start();
-    let session = dispatcher.session(JobId::default());
+    let session = dispatcher.session(Default::default(), Default::default());
     (dispatcher, session)
 }
 

@@ -49,6 +49,10 @@ impl Progress {
         self.bar.is_hidden()
     }
 
+    pub fn say(&self, line: &str) {
+        self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{line}"));
+    }
+
     pub fn show(&mut self, progress: &wasmill_job::Progress) {
         if self.stage != progress.stage || self.bar.position() > progress.done {
             self.stage.clone_from(&progress.stage);

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use wasmill_job::Listed;
 use wasmill_model::Timestamp;
 
 use crate::report::printable;
@@ -131,4 +132,23 @@ pub fn closed(error: io::Error) -> anyhow::Error {
 pub fn time(at: Timestamp) -> String {
     static ZONE: std::sync::LazyLock<TimeZone> = std::sync::LazyLock::new(TimeZone::system);
     ZONE.to_datetime(at).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+/// The first items of a list that comes in pages.
+pub fn gather<T>(
+    most: usize,
+    page: impl Fn(Option<u64>) -> Result<Listed<T>, wasmill_api::Error>,
+) -> anyhow::Result<Vec<T>> {
+    let mut all = page(None)?;
+    while all.next.is_some() && all.items.len() < most {
+        let Listed { mut items, next } = page(all.next)?;
+        all.items.append(&mut items);
+        all.next = next;
+    }
+    all.items.truncate(most);
+    Ok(all.items)
 }

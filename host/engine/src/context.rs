@@ -25,7 +25,7 @@ pub fn scratch_fault(error: std::io::Error) -> Fault {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(task: &'a Task, supplies: &'a dyn Supplies, skips: &'a Skips) -> Self {
+    pub fn new(task: &'a Task, supplies: &'a dyn Supplies, skips: &'a Skips, burnt_before: u64) -> Self {
         let seed = Box::new(move || {
             let mut hasher = blake3::Hasher::new();
             match &task.work {
@@ -34,7 +34,8 @@ impl<'a> Context<'a> {
             }
             Ok(hasher.finalize())
         });
-        let account = Account::new(&task.settings, task.limits, supplies.side_files(), seed);
+        let meter = Box::new(move |fuel| supplies.burnt(burnt_before.saturating_add(fuel)));
+        let account = Account::new(&task.settings, task.limits, supplies.side_files(), seed, meter);
         let buffers = task.settings.buffers;
         Context {
             task,

@@ -60,6 +60,9 @@ pub trait Supplies {
 
     /// Hears that so much of the task's weight is done.
     fn advanced(&self, weight: u64);
+
+    /// Hears that so much fuel has been burnt, now and then and at the task's end.
+    fn burnt(&self, _fuel: u64) {}
 }
 
 /// What a new file is for.
@@ -102,7 +105,7 @@ impl Engine {
         }
         let (mut skips, mut fuel) = (Skips::default(), 0_u64);
         loop {
-            let context = Context::new(task, supplies, &skips);
+            let context = Context::new(task, supplies, &skips, fuel);
             let outcome = match &task.work {
                 Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
                 Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
@@ -115,6 +118,7 @@ impl Engine {
                 // From the start, since nobody knows what the failure left half done.
                 Err(fault) if skips.take_on(task, &fault) => supplies.restart()?,
                 ended => {
+                    supplies.burnt(fuel);
                     return ended.map(|report| Report { usage: wasmill_job::Usage { fuel, ..report.usage }, ..report });
                 }
             }

@@ -54,6 +54,11 @@ impl<'a> Slot<'a> {
         self.executor = None;
     }
 
+    /// Whose executor it keeps, if any.
+    pub fn tenant(&self) -> Option<UserId> {
+        self.executor.as_ref().map(|executor| executor.tenant)
+    }
+
     pub fn run(&mut self, task: &Task, provider: &mut dyn Provider) -> Result<Report, Fault> {
         let mut handed = Handed { node: self.node, task, provider, segment: None, outputs: Vec::new(), restarts: 0 };
         let result = self.converse(&mut handed);
@@ -107,6 +112,7 @@ impl<'a> Slot<'a> {
                     process.send(&answer, &files.iter().collect::<Vec<_>>())?;
                 }
                 Request::Advanced(weight) => handed.provider.advanced(weight),
+                Request::Burnt(fuel) => handed.provider.burnt(fuel),
                 Request::Done(result) => return *result,
             }
         }
@@ -120,7 +126,7 @@ impl Handed<'_> {
         let file = match need {
             Need::Module(hash) => {
                 self.task.modules().iter().find(|module| module.hash == hash).ok_or_else(refused)?;
-                self.node.modules.open(hash)?
+                self.node.modules.open(self.provider.tenant(), hash)?
             }
             Need::Input { split, offset } => {
                 let split =

@@ -1,9 +1,10 @@
-//! Compiles each module once, and keeps its native code by its hash.
+//! Compiles each module once for each tenant, and keeps its native code by its hash. No tenant can tell from the
+//! time what another has run, or hold up another's compilation.
 //!
 //! That code is run as it stands. So it is written only by a fresh executor that has run no guest,
 //! handed out only for reading, and checked against its digest when it comes from the cache.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Seek};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -13,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 use wasmill_job::{Cause, Fault};
-use wasmill_model::{Blob, Hash, Size};
+use wasmill_model::{Blob, Hash, Size, UserId};
 
 use crate::node::Shared;
 use crate::process::{Interrupter, Process};
@@ -27,12 +28,14 @@ const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Past this, the modules that were used longest ago leave the cache.
 const MAX_CACHE: Size = Size::mib(1024);
 
+type Key = (UserId, Hash);
+
 /// Where the native code of each module in use is.
 #[derive(Default)]
 pub struct Modules {
-    ready: Mutex<HashMap<Hash, PathBuf>>,
+    ready: Mutex<HashMap<Key, PathBuf>>,
     /// So that slots which need the same module at once fetch and compile it once.
-    turns: Mutex<HashMap<Hash, Arc<Mutex<()>>>>,
+    turns: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
 
 impl Modules {
@@ -44,14 +47,19 @@ impl Modules {
         provider: &mut dyn Provider,
         interrupter: &Interrupter,
     ) -> Result<(), Fault> {
-        let turn = self.turns.lock().expect("no holder panics").entry(module.hash).or_default().clone();
-        let _turn = turn.lock().expect("no holder panics");
-        if self.path(module.hash).is_some_and(|path| path.exists()) {
+        let key = (provider.tenant(), module.hash);
+        let is_ready = || self.path(key).is_some_and(|path| path.exists());
+        if is_ready() {
+            return Ok(());
+        }
+        let turn = self.turns.lock().expect("no holder panics").entry(key).or_default().clone();
+        let _turn = interrupter.lock(&turn)?;
+        if is_ready() {
             return Ok(());
         }
         // A cache that cannot be used only costs time.
         let cache = node.config.cache.as_deref().filter(|cache| is_private_folder(cache));
-        let name = format!("{}-{:016x}", module.hash, wasmill_sandbox::compiler_fingerprint()?);
+        let name = format!("{}-{}-{:016x}", key.0, module.hash, wasmill_sandbox::compiler_fingerprint()?);
         let path = match cache.and_then(|cache| find(&cache.join(&name))) {
             Some(path) => path,
             None => {
@@ -61,16 +69,27 @@ impl Modules {
                 cached.map_or_else(|| keep(&mut code, &node.scratch.join(&name)), Ok)?
             }
         };
-        self.ready.lock().expect("no holder panics").insert(module.hash, path);
+        self.ready.lock().expect("no holder panics").insert(key, path);
         Ok(())
     }
 
-    pub fn open(&self, module: Hash) -> io::Result<File> {
-        File::open(self.path(module).ok_or(io::ErrorKind::NotFound)?)
+    pub fn open(&self, tenant: UserId, module: Hash) -> io::Result<File> {
+        File::open(self.path((tenant, module)).ok_or(io::ErrorKind::NotFound)?)
     }
 
-    fn path(&self, module: Hash) -> Option<PathBuf> {
-        self.ready.lock().expect("no holder panics").get(&module).cloned()
+    pub fn erase(&self, node: &Shared, tenants: &[UserId]) {
+        let tenants = HashSet::<_>::from_iter(tenants.iter().copied());
+        self.ready.lock().expect("no holder panics").retain(|key, _| !tenants.contains(&key.0));
+        self.turns.lock().expect("no holder panics").retain(|key, _| !tenants.contains(&key.0));
+        let owner = |entry: &fs::DirEntry| entry.file_name().to_str()?.split_once('-')?.0.parse().ok().map(UserId);
+        let entries = node.config.cache.iter().chain([&node.scratch]).flat_map(fs::read_dir).flatten().flatten();
+        entries
+            .filter(|it| owner(it).is_some_and(|owner| tenants.contains(&owner)))
+            .for_each(|it| _ = fs::remove_dir_all(it.path()));
+    }
+
+    fn path(&self, key: Key) -> Option<PathBuf> {
+        self.ready.lock().expect("no holder panics").get(&key).cloned()
     }
 }
 

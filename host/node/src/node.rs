@@ -16,7 +16,7 @@ use crate::attempt::Slot;
 use crate::modules::Modules;
 use crate::process::{Interrupter, Process};
 use crate::protocol::Access;
-use crate::queue::Queue;
+use crate::queue::{Queue, Turn};
 use crate::side_files::SideFiles;
 use crate::{Config, Link};
 
@@ -81,6 +81,12 @@ impl Node {
         self.shared.side_files.retire(tenant, idle)
     }
 
+    /// Deletes the native code and the side files of these tenants.
+    pub(crate) fn erase(&self, tenants: &[UserId]) {
+        self.shared.modules.erase(&self.shared, tenants);
+        self.shared.side_files.erase(tenants);
+    }
+
     /// Starts an executor, only to learn whether this system confines it.
     pub(crate) fn can_confine(&self) -> Result<bool, Fault> {
         let mut executor = Process::spawn(&self.shared.config.program, &Access::Nothing)?;
@@ -103,9 +109,17 @@ impl Drop for Node {
 
 fn serve(node: &Shared, index: usize) {
     let mut slot = Slot::new(node, &node.queue.interrupters[index]);
-    while let Some((_, task, mut provider)) = node.queue.take(index) {
+    loop {
+        let (task, mut provider) = match node.queue.take(index) {
+            Turn::Run((_, task, provider)) => (task, provider),
+            Turn::Evict => {
+                slot.discard_executor();
+                continue;
+            }
+            Turn::Close => return,
+        };
         let result = slot.run(&task, &mut *provider);
-        if node.queue.release(index) {
+        if node.queue.release(index, slot.tenant()) {
             slot.discard_executor();
         }
         provider.ended(result);

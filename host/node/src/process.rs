@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -140,9 +140,26 @@ impl Interrupter {
         std::mem::take(&mut *self.0.lock().expect("no holder panics")).requested
     }
 
+    /// Waits for a lock that another slot may hold for minutes, unless it is interrupted first.
+    pub fn lock<'a, T>(&self, lock: &'a Mutex<T>) -> Result<MutexGuard<'a, T>, Fault> {
+        let mut pause = Duration::from_micros(50);
+        loop {
+            match lock.try_lock() {
+                Ok(guard) => return Ok(guard),
+                Err(_) if self.0.lock().expect("no holder panics").requested => return Err(cancelled()),
+                Err(_) => std::thread::sleep(pause),
+            }
+            pause = Duration::from_millis(2).min(2 * pause);
+        }
+    }
+
     fn watch(&self, channel: &Arc<Channel>) -> Result<(), Fault> {
         let mut state = self.0.lock().expect("no holder panics");
         state.waiting_on = Some(channel.clone());
-        if state.requested { Err(Fault::Grid("it was cancelled".to_owned())) } else { Ok(()) }
+        if state.requested { Err(cancelled()) } else { Ok(()) }
     }
+}
+
+pub fn cancelled() -> Fault {
+    Fault::Grid("it was cancelled".to_owned())
 }

@@ -75,6 +75,7 @@ pub enum Request {
     /// Answered by an [`Answer`] and the files. If the node cannot, it ends the attempt.
     Need(Need),
     Advanced(u64),
+    Burnt(u64),
     Done(Box<Result<Report, Fault>>),
 }
 

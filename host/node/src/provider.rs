@@ -53,6 +53,9 @@ pub trait Provider: Send {
     /// The attempt has done so much of its task's weight.
     fn advanced(&self, weight: u64);
 
+    /// The attempt has burnt so much fuel.
+    fn burnt(&self, _fuel: u64) {}
+
     /// The attempt has ended.
     fn ended(self: Box<Self>, result: Result<Report, Fault>);
 

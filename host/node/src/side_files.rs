@@ -59,7 +59,7 @@ impl SideFiles {
         let key: Vec<_> = files.iter().map(|file| (file.name.clone(), file.blob.hash, file.is_archive)).collect();
         let sets = self.tenants.lock().expect("no holder panics").entry(tenant).or_default().clone();
         // Held throughout, since the tenant's other slots are usually waiting for the same set.
-        let mut staged = sets.lock().expect("no holder panics");
+        let mut staged = interrupter.lock(&sets)?;
         if !staged.contains_key(&key) {
             fs::create_dir_all(self.folder_of(tenant))?;
             let (folder, mut bytes) = (tempfile::tempdir_in(self.folder_of(tenant))?, 0);
@@ -79,6 +79,14 @@ impl SideFiles {
         let (set, asked) = staged.get_mut(&key).expect("it is there now");
         *asked = Instant::now();
         Ok(set.clone())
+    }
+
+    pub fn erase(&self, tenants: &[UserId]) {
+        for &tenant in tenants {
+            if self.tenants.lock().expect("no holder panics").remove(&tenant).is_some() {
+                _ = fs::remove_dir_all(self.folder_of(tenant));
+            }
+        }
     }
 
     /// Forgets the sets that a tenant has not used for `idle` and returns their folders, unless one is being laid out just now.

@@ -9,12 +9,20 @@ use wasmill_model::Hash;
 /// Gives the hash of all that a task reads. Called only if a guest wants random numbers.
 pub type Seed<'a> = Box<dyn Fn() -> Result<Hash, Fault> + 'a>;
 
+/// Hears now and then how much fuel has been burnt.
+pub type Meter<'a> = Box<dyn Fn(u64) + 'a>;
+
+/// A guest burns this in some tens of milliseconds.
+pub(crate) const TANK: u64 = 1 << 27;
+
 /// One task's account with the sandbox.
 pub struct Account<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) side_files: Option<&'a Path>,
     limits: Limits,
     seed: Seed<'a>,
+    meter: Meter<'a>,
+    metered: Cell<u64>,
     random: RefCell<Option<blake3::OutputReader>>,
     /// Left to burn. A running guest's store has the current figure, and settles at each call.
     pub(crate) fuel: Cell<u64>,
@@ -49,12 +57,20 @@ struct Log {
 
 impl<'a> Account<'a> {
     /// An account with nothing spent. `side_files` is the folder that guests see as their root.
-    pub fn new(settings: &'a Settings, limits: Limits, side_files: Option<&'a Path>, seed: Seed<'a>) -> Self {
+    pub fn new(
+        settings: &'a Settings,
+        limits: Limits,
+        side_files: Option<&'a Path>,
+        seed: Seed<'a>,
+        meter: Meter<'a>,
+    ) -> Self {
         Account {
             settings,
             side_files,
             limits,
             seed,
+            meter,
+            metered: Cell::default(),
             random: RefCell::default(),
             fuel: Cell::new(limits.fuel),
             memory: Cell::default(),
@@ -85,6 +101,13 @@ impl<'a> Account<'a> {
     pub(crate) fn burn(&self, fuel: u64) -> Result<(), Fault> {
         self.fuel.set(self.fuel.get().checked_sub(fuel).ok_or_else(|| self.out_of_fuel())?);
         Ok(())
+    }
+
+    pub(crate) fn tell_meter(&self) {
+        if self.burnt() - self.metered.get() >= TANK {
+            self.metered.set(self.burnt());
+            (self.meter)(self.burnt());
+        }
     }
 
     pub(crate) fn out_of_fuel(&self) -> Cause {

@@ -9,6 +9,7 @@ use wasmill_job::{Cause, Fault};
 use wasmtime::{CallHook, Caller, Memory, ResourceLimiter, Store, StoreContextMut};
 use wasmtime_wasi::p1::WasiP1Ctx;
 
+use crate::account::TANK;
 use crate::stream::Pipes;
 use crate::wasi::Descriptors;
 use crate::{Account, Sink, Source, malformed};
@@ -137,19 +138,21 @@ pub fn lend<T>(store: &mut Store<State>, link: &mut Link, run: impl FnOnce(&mut 
     run(loan.0)
 }
 
-/// Moves the task's fuel into a store whenever its guest runs, and back out whenever the host does.
+/// Moves some of the task's fuel into a store whenever its guest runs, and back out whenever the host does.
+///
+/// Wasmtime calls this also when a store runs dry, before it looks whether there is more. So a guest that never
+/// calls the host still comes here for each tankful, and what it has burnt is known while it runs.
 pub fn settle_fuel(mut store: StoreContextMut<State>, hook: CallHook) -> wasmtime::Result<()> {
-    if hook.exiting_host() {
-        let fuel = store.data_mut().account().fuel.get();
-        return store.set_fuel(fuel);
-    }
-    let fuel = store.get_fuel()?;
+    let left = store.get_fuel()?;
     let account = store.data_mut().account();
-    account.fuel.set(fuel);
-    if matches!(hook, CallHook::CallingHost) {
-        account.burn(FUEL_PER_CALL)?;
+    if hook.entering_host() {
+        account.fuel.update(|fuel| fuel - (fuel.min(TANK) - left));
     }
-    Ok(())
+    let paid = if matches!(hook, CallHook::CallingHost) { account.burn(FUEL_PER_CALL) } else { Ok(()) };
+    account.tell_meter();
+    let tankful = account.fuel.get().min(TANK);
+    store.set_fuel(tankful)?;
+    Ok(paid?)
 }
 
 /// Passing the quota ends the task with a clear error, where a failed `memory.grow` would end it

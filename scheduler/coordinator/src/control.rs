@@ -34,9 +34,10 @@ pub struct Enrolled {
     pub rack: String,
     pub role: Role,
     pub draining: bool,
+    pub node_group: String,
 }
 
-columns!(Enrolled { id, address, rack, role, draining });
+columns!(Enrolled { id, address, rack, role, draining, node_group });
 
 /// How far one connection has come.
 #[derive(Default)]
@@ -48,7 +49,7 @@ struct Talk {
 }
 
 impl Enrolled {
-    pub fn event(&self) -> Event {
+    fn event(&self) -> Event {
         Event::Enrolled(
             self.id,
             Enrolment { rack: self.rack.clone(), stores: self.role.stores(), draining: self.draining },
@@ -59,14 +60,20 @@ impl Enrolled {
 impl Coordinator {
     /// A node counts as enrolled from its first hello, which says what it is for.
     pub(crate) async fn enrolled(&self) -> Result<Vec<Enrolled>> {
-        let text =
-            "SELECT id, address, rack, role, draining FROM nodes WHERE removed = 0 AND address <> $1 ORDER BY id";
+        let text = "SELECT id, address, rack, role, draining, node_group FROM nodes WHERE removed = 0 AND address <> $1 ORDER BY id";
         Ok(self.db.read().await?.all(sql!(text, String::new())).await?)
     }
 
     pub(crate) async fn load_nodes(&self) -> Result<()> {
-        self.enrolled().await?.iter().for_each(|node| self.nodes.tell(node.event()));
+        self.enrolled().await?.iter().for_each(|node| self.note_enrolment(node));
         Ok(())
+    }
+
+    pub(crate) fn note_enrolment(&self, node: &Enrolled) {
+        self.nodes.tell(node.event());
+        self.jobs
+            .postings
+            .send_modify(|postings| _ = postings.insert(node.id, (!node.draining).then(|| node.node_group.clone())));
     }
 
     pub(crate) async fn serve_nodes(self: Arc<Self>) {
@@ -130,16 +137,16 @@ impl Coordinator {
     }
 
     async fn join(&self, secret: Secret, public_key: Vec<u8>) -> Result<Reply> {
-        if !tokens::admits_node(&mut self.db.read().await?, secret).await? {
+        let Some(group) = tokens::admits_node(&mut self.db.read().await?, secret).await? else {
             let advice = "the join token has expired or was revoked; `wasmill admin join-token` makes another";
             return Err(Reason::Unauthenticated.because(advice));
-        }
+        };
         let mut tx = self.db.write().await?;
         let text =
-            "INSERT INTO nodes SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $2, 'both', 0, 0, $3, 0 FROM nodes WHERE true
+            "INSERT INTO nodes SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $2, 'both', 0, 0, $3, 0, $4 FROM nodes WHERE true
             ON CONFLICT (public_key) DO UPDATE SET scrubbed = nodes.scrubbed RETURNING id";
         let now = tx.now;
-        let node = tx.one(sql!(text, public_key, String::new(), now)).await?;
+        let node = tx.one(sql!(text, public_key, String::new(), now, group)).await?;
         let reply = self.certify(node, &public_key)?;
         tx.commit().await?;
         Ok(reply)
@@ -164,12 +171,12 @@ impl Coordinator {
             return Err(Reason::Conflict.because(format_args!("node {node} {advice}")));
         }
         let text = "UPDATE nodes SET address = $2, rack = $3, role = $4 WHERE id = $1 AND removed = 0
-            RETURNING id, address, rack, role, draining";
+            RETURNING id, address, rack, role, draining, node_group";
         let enrolled: Option<Enrolled> = tx.first(sql!(text, node, address, hello.rack, hello.role)).await?;
         let gone =
             format_args!("node {node} is not in this grid any more; to join again, empty its folder and its disks")
                 .to_string();
-        self.nodes.tell(enrolled.ok_or_else(|| Reason::NotFound.because(gone))?.event());
+        self.note_enrolment(&enrolled.ok_or_else(|| Reason::NotFound.because(gone))?);
         tx.commit().await?;
         let session = self.db.epoch().0 << 24 ^ SESSIONS.fetch_add(1, Relaxed);
         talk.hello = Some((hello, Peer { node, address, session }));

@@ -3,26 +3,31 @@
 //! Every operation is a method of [`Coordinator`] that takes a `Caller`. None knows HTTP.
 
 mod control;
+mod gate;
 mod jobs;
 mod nodes;
 mod ops;
 mod pins;
 mod read;
+mod sharing;
 mod start;
 mod upkeep;
 mod write;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use ops::{JobFilter, Put, Resume};
+pub use gate::Pass;
+pub use ops::{Edit, Editing, JobFilter, Put, Resume, SSO_CALLBACK, UsageFilter};
 pub use read::Chunks;
 pub use start::{Config, StartError};
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore, watch};
+pub use wasmill_accounts::audit::Actor;
+pub use wasmill_accounts::sso::Settings as Sso;
 pub use wasmill_catalog::Listing;
 use wasmill_db::Db;
-use wasmill_model::{Problem, UserId};
+use wasmill_model::Problem;
 use wasmill_net::{Authority, Endpoint};
 
 /// What operations return.
@@ -41,6 +46,10 @@ pub struct Periods {
     pub keep_uploads: Duration,
     /// Before a job that has ended is forgotten, with its tasks, logs and events.
     pub keep_jobs: Duration,
+    /// Before a line of the audit log or of the usage report is forgotten.
+    pub keep_records: Duration,
+    /// Before someone who has signed in must do so again.
+    pub session_lifetime: Duration,
     /// Before a certificate expires. Each is renewed after a third of that.
     pub certificate_lifetime: Duration,
 }
@@ -52,7 +61,18 @@ pub struct Coordinator {
     endpoint: Arc<Endpoint>,
     /// The host and port by which nodes reach it.
     address: String,
+    /// Where browsers reach it.
+    url: String,
+    dir: PathBuf,
     periods: Periods,
+    sharing: RwLock<sharing::Sharing>,
+    gate: gate::Gate,
+    refusals: ops::Refusals,
+    /// Marked as changed whenever someone may have lost a right.
+    rights: watch::Sender<()>,
+    sso: Option<Arc<wasmill_accounts::sso::Provider>>,
+    /// One for each password that is being hashed.
+    hashing: Arc<Semaphore>,
     nodes: nodes::Nodes,
     jobs: jobs::Jobs,
     pins: pins::Pins,
@@ -60,8 +80,6 @@ pub struct Coordinator {
     buffers: Arc<Semaphore>,
     /// One for each block that a node is late in taking.
     stragglers: Semaphore,
-    /// Each user's turns to upload.
-    uploads: Mutex<HashMap<UserId, Arc<Semaphore>>>,
     /// Held while a node is removed, so that two do not each count on the other.
     removing: tokio::sync::Mutex<()>,
 }

@@ -107,6 +107,11 @@ impl Nodes {
         self.secret.derive(format!("node {node} in epoch {}", self.epoch).as_bytes())
     }
 
+    /// A secret that only this grid can work out from that one.
+    pub fn derive(&self, from: &[u8]) -> Secret {
+        self.secret.derive(b"derived").derive(from)
+    }
+
     fn grant(&self, node: NodeId, action: Action, longer: Duration) -> Sealed<Grant> {
         let expires = Timestamp::now().checked_add(Grant::LIFETIME.saturating_add(longer)).unwrap_or(Timestamp::MAX);
         Sealed::new(&self.key(node), &Grant { expires: expires.as_second(), action })

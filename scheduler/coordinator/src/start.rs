@@ -6,17 +6,22 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use tokio::sync::Semaphore;
-use wasmill_accounts::tokens;
+use wasmill_accounts::sso::Provider;
+use wasmill_accounts::tokens::{self, Grant, Kind};
+use wasmill_accounts::{groups, users};
 use wasmill_db::{Db, Location, sql};
 use wasmill_model::{ApiToken, Problem, Secret};
 use wasmill_net::{Authority, Endpoint, Identity, Key, Name};
 
+use crate::gate::Gate;
 use crate::nodes::Nodes;
-use crate::{Coordinator, Periods, upkeep};
+use crate::sharing::Sharing;
+use crate::{Coordinator, Periods, Sso, upkeep};
 
 /// Blocks in flight at once, of 8 MiB at most: enough to keep many nodes' disks busy.
 const BUFFERS: usize = 16;
-const FIRST_USER: &str = "admin";
+/// A flood of sign-ins can keep no more cores than this busy.
+const HASHES_AT_ONCE: usize = 1;
 
 /// What a coordinator is made from.
 pub struct Config {
@@ -28,6 +33,12 @@ pub struct Config {
     pub socket: UdpSocket,
     /// The host and port by which they reach that.
     pub address: String,
+    /// Where browsers reach it, with no slash at the end.
+    pub url: String,
+    /// The single sign-on provider, if there is one.
+    pub sso: Option<Sso>,
+    /// How many requests each user may make.
+    pub requests_per_second: u32,
     /// How long it waits for things.
     pub periods: Periods,
 }
@@ -53,14 +64,18 @@ pub enum StartError {
 }
 
 impl Coordinator {
-    /// In its folder: a token of the first admin. One is made whenever the file is missing.
+    /// In its folder: a token of the first admin. One is made at each start that finds the file missing.
     pub const TOKEN_FILE: &str = "admin.token";
+    /// In its folder: asks for the first admin to be enabled and given a new token. It goes when that is done.
+    pub const RECOVERY_FILE: &str = "recover";
     /// In its folder: the certificate of the grid's authority. It also says which grid the folder is for.
     pub const AUTHORITY_FILE: &str = "ca.pem";
 
     /// Takes the lead, and starts to serve nodes and to look after their replicas.
     pub async fn start(config: Config) -> Result<Arc<Coordinator>, StartError> {
-        let Config { dir, database, socket, address, periods } = config;
+        let Config { dir, database, socket, address, url, sso, requests_per_second, periods } = config;
+        let mapped = Vec::from_iter(sso.iter().flat_map(|sso| &sso.groups).map(|(_, ours)| ours.clone()));
+        let sso = sso.map(Provider::new).transpose()?.map(Arc::new);
         let location = database.map_or_else(|| Location::Sqlite(dir.join("metadata.sqlite")), Location::Postgres);
         let path = dir.join(Coordinator::AUTHORITY_FILE);
         let known = match fs::read(&path) {
@@ -72,7 +87,7 @@ impl Coordinator {
             wasmill_db::Error::OtherGrid => StartError::OtherGrid(dir.clone()),
             other => other.into(),
         })?;
-        let (secret, authority, token) = found(&db, !dir.join(Coordinator::TOKEN_FILE).exists()).await?;
+        let (secret, authority, token) = found(&db, !dir.join(Coordinator::TOKEN_FILE).exists(), &mapped).await?;
         if known.is_none() {
             save(&dir, Coordinator::AUTHORITY_FILE, &authority.pem())?;
         }
@@ -80,21 +95,30 @@ impl Coordinator {
 
         let endpoint = Arc::new(Endpoint::new(socket, &authority.certificate, secret.derive(b"endpoint"))?);
         let nodes = Nodes::new(endpoint.clone(), db.epoch(), secret, periods.repair_after);
+        let sharing = Sharing::load(&mut db.read().await?).await?;
         let grid = Arc::new(Coordinator {
             db,
             authority,
             endpoint,
             address,
+            url,
+            dir,
             periods,
+            jobs: crate::jobs::Jobs::new(sharing.queues.clone()),
+            sharing: sharing.into(),
+            gate: Gate::new(requests_per_second),
+            refusals: Default::default(),
+            rights: Default::default(),
+            sso,
+            hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
             nodes,
-            jobs: crate::jobs::Jobs::new(),
             pins: Default::default(),
             buffers: Arc::new(Semaphore::new(BUFFERS)),
             stragglers: Semaphore::new(BUFFERS / 2),
-            uploads: Default::default(),
             removing: Default::default(),
         });
         grid.load_nodes().await?;
+        grid.jobs.spending.load(&mut grid.db.read().await?).await?;
         grid.resume_jobs().await?;
         grid.renew_certificate()?;
         tokio::spawn(grid.clone().serve_nodes());
@@ -109,6 +133,7 @@ impl Coordinator {
 
     /// Tells the nodes that it is going.
     pub async fn stop(&self) {
+        _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.write_refusals(true)).await;
         self.endpoint.close().await;
     }
 
@@ -120,6 +145,11 @@ impl Coordinator {
     /// How long such a certificate lasts.
     pub fn certificate_lifetime(&self) -> std::time::Duration {
         self.periods.certificate_lifetime
+    }
+
+    /// Where browsers reach it.
+    pub fn url(&self) -> &str {
+        &self.url
     }
 
     /// The certificate of the grid's authority, which is public.
@@ -144,7 +174,11 @@ impl Coordinator {
 }
 
 /// Reads what makes this grid itself. A database that lacks it gets it, with the first user, in one transaction.
-async fn found(db: &Db, wants_token: bool) -> Result<(Secret, Authority, Option<ApiToken>), StartError> {
+async fn found(
+    db: &Db,
+    wants_token: bool,
+    groups: &[String],
+) -> Result<(Secret, Authority, Option<ApiToken>), StartError> {
     let mut tx = db.write().await?;
     let (secret, key, certificate): (Secret, Vec<u8>, Vec<u8>) =
         match tx.first(sql!("SELECT secret, authority_key, authority FROM grid")).await? {
@@ -156,14 +190,18 @@ async fn found(db: &Db, wants_token: bool) -> Result<(Secret, Authority, Option<
                 grid
             }
         };
-    let (admin, is_new) = wasmill_accounts::first_user(&mut tx, FIRST_USER).await?;
-    if is_new {
-        wasmill_catalog::add_home(&mut tx, admin, FIRST_USER).await.map_err(Problem::from)?;
-    }
-    let token =
-        (wants_token || is_new).then(|| ApiToken { secret: Secret::random(), pin: ApiToken::pin(&certificate) });
+    let (admin, wants_token) = match users::find(&mut tx, users::FIRST_USER).await? {
+        Some(admin) => (admin.id, wants_token),
+        None => (crate::ops::add_user(&mut tx, users::FIRST_USER, true).await?, true),
+    };
+    let token = wants_token.then(|| ApiToken { secret: Secret::random(), pin: ApiToken::pin(&certificate) });
     if let Some(token) = &token {
-        tokens::insert(&mut tx, Some(admin), token.secret, None).await?;
+        tokens::insert(&mut tx, token.secret, Grant::new(Kind::Api, Some(admin), Coordinator::TOKEN_FILE, None))
+            .await?;
+    }
+    // So that queues can name them before anyone has signed in.
+    for name in groups {
+        groups::ensure(&mut tx, name).await?;
     }
     tx.commit().await?;
     Ok((secret, Authority { key: Key(key), certificate }, token))

@@ -1,13 +1,12 @@
 //! How far one job's tasks have got. Knows nothing of free slots or of other jobs.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use wasmill_job::{AttemptId, NodeId};
 use wasmill_model::Size;
 
 use crate::slots::Need;
+use crate::waiting::{Near, Waiting};
 use crate::{Place, Source, Stage, TaskId};
 
 #[derive(Debug, Default)]
@@ -22,24 +21,17 @@ pub struct Progress {
 #[derive(Debug)]
 pub struct StageProgress {
     tasks: Vec<Task>,
-    /// Each waiting task, once for everywhere and once for each node and rack that has its input.
-    waiting: BTreeSet<(Near, Rank)>,
+    waiting: Waiting,
     /// Tasks that are waiting or running.
     unfinished: usize,
+    running: usize,
+    most_running: usize,
     /// The weight and the time of the attempts that have succeeded.
     done: (u64, Duration),
     pub need: Need,
     leaves_segments: bool,
     pub is_urgent: bool,
     speculates: bool,
-}
-
-/// How far a task may be from its input.
-#[derive(Clone, Copy)]
-pub enum Distance {
-    Node,
-    Rack,
-    Any,
 }
 
 /// What is to be done about a result.
@@ -54,7 +46,6 @@ pub struct Finish {
 struct Task {
     state: State,
     weight: u64,
-    places: Vec<Place>,
     failures: u32,
     failed_on: Vec<NodeId>,
     /// The digest of its first result.
@@ -75,32 +66,30 @@ enum State {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Near {
-    Anywhere,
-    Node(NodeId),
-    Rack(u64),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    weight: Reverse<u64>,
-    index: u32,
-}
-
 impl Progress {
     pub fn add(&mut self, stage: Stage, is_present: impl Fn(NodeId) -> bool) {
-        let Stage { weights, places, finished, memory, may_use_less, leaves_segments, is_urgent, speculates } = stage;
-        let task = |(weight, places)| {
+        let (need, most_running) =
+            (stage.need(stage.may_use_less), stage.most_running.map_or(usize::MAX, |most| most.get() as usize));
+        let Stage { weights, places, finished, leaves_segments, is_urgent, speculates, .. } = stage;
+        let task = |&weight: &u64| {
             let (failures, failed_on, accepted, had_twin) = Default::default();
-            Task { state: State::Running { attempts: 0 }, weight, places, failures, failed_on, accepted, had_twin }
+            Task { state: State::Waiting, weight, failures, failed_on, accepted, had_twin }
         };
-        let tasks: Vec<_> =
-            weights.into_iter().zip(places.into_iter().chain(std::iter::repeat(Vec::new()))).map(task).collect();
-        let (unfinished, need, (waiting, done)) = (tasks.len(), Need { memory, may_use_less }, Default::default());
-        let mut stage =
-            StageProgress { tasks, waiting, unfinished, done, need, leaves_segments, is_urgent, speculates };
-        (0..unfinished as u32).for_each(|index| _ = stage.set(index, State::Waiting));
+        let (tasks, waiting, unfinished) =
+            (weights.iter().map(task).collect(), Waiting::new(&weights, places), weights.len());
+        let (running, done) = Default::default();
+        let mut stage = StageProgress {
+            tasks,
+            waiting,
+            unfinished,
+            running,
+            most_running,
+            done,
+            need,
+            leaves_segments,
+            is_urgent,
+            speculates,
+        };
         for (index, Source(on, digest)) in finished.into_iter().filter(|(index, _)| (*index as usize) < unfinished) {
             let survives = !leaves_segments || is_present(on);
             let state = if survives { State::Done { on, first_reader: AttemptId(0) } } else { State::Waiting };
@@ -112,6 +101,14 @@ impl Progress {
 
     pub fn stage(&mut self, task: TaskId) -> &mut StageProgress {
         &mut self.stages[task.stage as usize]
+    }
+
+    pub fn was_accepted(&self, task: TaskId) -> bool {
+        self.stages[task.stage as usize].tasks[task.index as usize].accepted.is_some()
+    }
+
+    pub fn has_twin(&self, task: TaskId) -> bool {
+        self.stages[task.stage as usize].tasks[task.index as usize].state == State::Running { attempts: 2 }
     }
 
     /// True once for each stage: when all its tasks first have results at the same time.
@@ -129,11 +126,11 @@ impl Progress {
     /// No task starts while a segment that it reads is missing, so reduces can never starve a map. And no lost
     /// segment is made again until a task is waiting to read it. So nothing runs between stages, when nobody
     /// would hear that it had failed.
-    pub fn runnable(&mut self) -> Option<(u32, &mut StageProgress)> {
+    pub fn runnable(&self) -> Option<(u32, &StageProgress)> {
         let is_open = |&newest: &usize| !self.is_reported && self.stages[newest].has_waiting();
         let newest = self.stages.len().checked_sub(1).filter(is_open)? as u32;
         let at = newest - u32::from(self.writers_for(newest).is_some_and(|writers| writers.unfinished > 0));
-        Some((at, &mut self.stages[at as usize])).filter(|(_, stage)| stage.has_waiting())
+        Some((at, &self.stages[at as usize])).filter(|(_, stage)| stage.has_waiting())
     }
 
     /// The weight of a task that may get a second attempt, and how much weight its stage does in a second.
@@ -142,8 +139,12 @@ impl Progress {
         let (state, can_read) =
             (&stage.tasks[task.index as usize], self.writers_for(task.stage).is_none_or(|it| it.unfinished == 0));
         let rate = stage.done.0 as f64 / stage.done.1.as_secs_f64().max(1e-6);
-        (stage.speculates && can_read && !state.had_twin && state.state == State::Running { attempts: 1 })
-            .then_some((state.weight, rate))
+        (stage.speculates
+            && stage.most_running == usize::MAX
+            && can_read
+            && !state.had_twin
+            && state.state == State::Running { attempts: 1 })
+        .then_some((state.weight, rate))
     }
 
     /// Ends a reader's attempt, requeues the writer of the segment or with `all` every writer on that one's node,
@@ -175,30 +176,28 @@ impl Progress {
 }
 
 impl StageProgress {
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+    pub fn waiting(&self) -> usize {
+        self.unfinished - self.running
     }
 
-    /// The heaviest waiting task, and the nodes that have failed it.
-    pub fn first_waiting(&self) -> Option<(u32, &[NodeId])> {
-        self.waiting.first().map(|(_, rank)| (rank.index, &self.tasks[rank.index as usize].failed_on[..]))
+    /// How many of those the job's own limit lets start.
+    pub fn startable(&self) -> usize {
+        self.waiting().min(self.most_running.saturating_sub(self.running))
     }
 
-    /// The heaviest waiting task within `distance` of a node. One that failed there is left for another, if there is one.
-    pub fn next_for(
-        &self,
-        Place(node, rack): Place,
-        distance: Distance,
-        has_other_than: impl Fn(&[NodeId]) -> bool,
-    ) -> Option<u32> {
-        let near = match distance {
-            Distance::Node => Near::Node(node),
-            Distance::Rack => Near::Rack(rack),
-            Distance::Any => Near::Anywhere,
-        };
-        let first = Rank { weight: Reverse(u64::MAX), index: 0 };
-        let mut indexes = self.waiting.range((near, first)..).take_while(|it| it.0 == near).map(|it| it.1.index);
-        indexes.find(|&index| {
+    fn has_waiting(&self) -> bool {
+        self.waiting() > 0
+    }
+
+    /// The heaviest waiting task, the nodes that have failed it, and those that have its input.
+    pub fn first_waiting(&self) -> Option<(u32, &[NodeId], &[Place])> {
+        let index = self.waiting.near(Near::Anywhere).next()?;
+        Some((index, &self.tasks[index as usize].failed_on, self.waiting.places(index)))
+    }
+
+    /// The heaviest waiting task that is so near. One that failed on `node` is left for another, if there is one.
+    pub fn next_for(&self, node: NodeId, near: Near, has_other_than: impl Fn(&[NodeId]) -> bool) -> Option<u32> {
+        self.waiting.near(near).find(|&index| {
             let failed_on = &self.tasks[index as usize].failed_on;
             !failed_on.contains(&node) || !has_other_than(failed_on)
         })
@@ -212,10 +211,11 @@ impl StageProgress {
         self.tasks.iter().map(source).collect()
     }
 
-    /// Counts one more attempt at a task.
-    pub fn start(&mut self, index: u32) {
+    /// Counts one more attempt at a task, and says whether that is beside another.
+    pub fn start(&mut self, index: u32) -> bool {
         let is_twin = self.tasks[index as usize].state != State::Waiting;
         self.set(index, State::Running { attempts: 1 + u8::from(is_twin) }).had_twin |= is_twin;
+        is_twin
     }
 
     pub fn finish(
@@ -258,17 +258,14 @@ impl StageProgress {
 
     fn set(&mut self, index: u32, state: State) -> &mut Task {
         let task = &mut self.tasks[index as usize];
-        let near =
-            task.places.iter().flat_map(|place| [Near::Node(place.0), Near::Rack(place.1)]).chain([Near::Anywhere]);
-        let keys = near.map(|near| (near, Rank { weight: Reverse(task.weight), index }));
         match std::mem::replace(&mut task.state, state) {
-            State::Waiting => keys.clone().for_each(|key| _ = self.waiting.remove(&key)),
-            State::Running { .. } => {}
+            State::Waiting => self.waiting.remove(index),
+            State::Running { .. } => self.running -= 1,
             State::Done { .. } => self.unfinished += 1,
         }
         match state {
-            State::Waiting => self.waiting.extend(keys),
-            State::Running { .. } => {}
+            State::Waiting => self.waiting.put_back(index),
+            State::Running { .. } => self.running += 1,
             State::Done { .. } => self.unfinished -= 1,
         }
         task

@@ -1,6 +1,5 @@
 //! Gives a straggler a second attempt, on a core that nothing else wants, if that is likely to finish first.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::{Action, Scheduler, Timestamp};
@@ -56,32 +55,31 @@ impl Pace {
 
 impl Scheduler {
     pub(crate) fn speculate(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
-        let (mut stragglers, mut running) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for attempt in self.attempts.values().filter(|attempt| !attempt.is_moot) {
-            running.entry(attempt.task.job).or_default().push(attempt.task);
-            let pace = self.jobs.get(&attempt.task.job).and_then(|progress| progress.twin_for(attempt.task));
-            let lag = pace.map_or(0.0, |(weight, rate)| attempt.pace.lag(now, weight, rate));
-            stragglers.extend((lag > 0.0).then_some((lag, attempt.task, attempt.claim.node)));
+        let has_room = |pool: usize| self.pools[pool].slots.with_free_cores().next().is_some();
+        let mut stragglers = Vec::new();
+        for job in self.jobs.values().filter(|job| job.is_admitted && has_room(job.pool)) {
+            let attempts = || job.attempts.iter().map(|(_, id)| &self.attempts[id]);
+            let lagging = attempts().filter_map(|attempt| {
+                let lag =
+                    job.progress.twin_for(attempt.task).map(|(weight, rate)| attempt.pace.lag(now, weight, rate))?;
+                (lag > 0.0).then_some((lag, attempt.task, attempt.claim.node))
+            });
+            let mut lagging: Vec<_> = lagging.collect();
+            lagging.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let copies = attempts().filter(|attempt| job.progress.has_twin(attempt.task)).count() / 2;
+            stragglers.extend(lagging.into_iter().take((job.attempts.len() / ONE_IN).max(1).saturating_sub(copies)));
         }
-        let copies_left = |(job, mut tasks): (_, Vec<_>)| {
-            let attempts = tasks.len();
-            tasks.sort_unstable();
-            tasks.dedup();
-            (job, (attempts / ONE_IN).max(1).saturating_sub(attempts - tasks.len()))
-        };
-        let mut allowed: BTreeMap<_, _> = running.into_iter().map(copies_left).collect();
-        stragglers.sort_by(|a, b| b.0.total_cmp(&a.0));
+        stragglers.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         for (_, task, slow) in stragglers {
-            let (Some(allowed @ 1..), Some(progress)) = (allowed.get_mut(&task.job), self.jobs.get_mut(&task.job))
-            else {
-                continue;
-            };
-            let stage = progress.stage(task);
-            let is_alone = !self.slots.has_other_than(&[slow], stage.need);
-            let places: Vec<_> = self.slots.with_free_cores().filter(|place| is_alone || place.0 != slow).collect();
-            if let Some(claim) = places.into_iter().find_map(|place| self.slots.take(place.0, stage.need)) {
-                *allowed -= 1;
-                stage.start(task.index);
+            let job = self.jobs.get_mut(&task.job).expect("it was just read");
+            let (pool, need) = (&mut self.pools[job.pool], job.progress.stage(task).need);
+            let is_alone = !pool.slots.has_other_than(&[slow], need);
+            let others = pool.slots.with_free_cores().filter(|place| is_alone || place.0 != slow);
+            let found = { others }.find_map(|place| Some((place.0, pool.slots.fit(place.0, need)?)));
+            if let Some((node, amount)) =
+                found.filter(|(_, amount)| pool.shares.capped_by(job.share, *amount).is_none())
+            {
+                let claim = pool.slots.take(node, amount);
                 self.begin(now, task, claim, actions);
             }
         }

@@ -1,18 +1,18 @@
 //! The thread that owns the scheduler: it turns messages into events, and actions into calls.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use wasmill_core::{Action, Capacity, End, Event, Place, Scheduler, Source, Stage, TaskId};
+use wasmill_core::{Action, Capacity, End, Event, Meter, Place, Scheduler, Source, Stage, TaskId, Terms};
 use wasmill_job::{AttemptId, Fault, JobId, NodeId, Report, Task};
 use wasmill_model::Size;
 
 use crate::{Dispatch, Node};
 
-/// How often stragglers are looked for.
+/// How often stragglers are looked for, and what is owed is taken back.
 const TICK: Duration = Duration::from_millis(250);
 
 /// What a job hears of its newest stage. Silence, a closed channel, means that it was stopped.
@@ -21,6 +21,7 @@ pub enum Update {
     Accepted { task: usize, report: Box<Report>, node: NodeId, took: Duration },
     Moved(TaskId, NodeId),
     Retrying(TaskId, NodeId, Fault),
+    Preempted,
     StageDone,
     Failed(Fault),
     TooLarge(Size),
@@ -29,23 +30,35 @@ pub enum Update {
 
 /// A job is known here by the number of its session, since one job may have several in turn.
 pub enum Message {
-    NodeJoined(Place, Capacity, u64, Box<dyn Node>),
+    NodeJoined(Place, Capacity, String, u64, Box<dyn Node>),
     NodeLost(NodeId, u64),
     Stage(JobId, Box<NewStage>),
+    /// A session's terms have changed.
+    Terms(JobId),
     Advanced(AttemptId, u64),
-    Computed(AttemptId),
     Ended(AttemptId, Result<Box<Report>, Fault>),
-    Running(JobId, Sender<Vec<(TaskId, NodeId, Duration)>>),
     JobEnded(JobId),
+    /// One that needs nothing done here.
+    Event(Event),
+    Ask(Question),
     Stop,
 }
 
+pub type Question = Box<dyn FnOnce(&Scheduler, Duration) + Send>;
+
+/// What a session and this thread both see.
+#[derive(Default)]
+pub struct Shared {
+    pub is_stopped: AtomicBool,
+    pub terms: Mutex<Terms>,
+    pub meter: Mutex<Meter>,
+}
+
 pub struct NewStage {
-    pub job: JobId,
     pub stage: Stage,
     pub tasks: Vec<Arc<Task>>,
     pub updates: Sender<Update>,
-    pub is_stopped: Arc<AtomicBool>,
+    pub shared: Arc<Shared>,
 }
 
 #[derive(Default)]
@@ -59,6 +72,7 @@ struct State {
 
 struct Job {
     id: JobId,
+    shared: Arc<Shared>,
     stages: Vec<Vec<Arc<Task>>>,
     /// Shared by its reduces, until a segment moves.
     sources: Option<Arc<[Source]>>,
@@ -88,25 +102,39 @@ pub fn serve(messages: &Receiver<Message>) {
     }
 }
 
+impl Shared {
+    fn terms(&self) -> Terms {
+        self.terms.lock().expect("no holder panics").clone()
+    }
+}
+
 impl State {
     fn take_in(&mut self, message: Message) {
         match message {
-            Message::NodeJoined(place, capacity, joining, node) => {
+            Message::NodeJoined(place, capacity, group, joining, node) => {
                 if self.nodes.contains_key(&place.0) {
                     self.handle(Event::NodeLost(place.0), None);
                 }
                 self.nodes.insert(place.0, (joining, node));
-                self.handle(Event::NodeJoined(place, capacity), None);
+                self.handle(Event::NodeJoined(place, capacity, group), None);
             }
             Message::NodeLost(id, joining) if self.nodes.get(&id).is_some_and(|node| node.0 == joining) => {
                 self.nodes.remove(&id);
                 self.handle(Event::NodeLost(id), None);
             }
-            Message::Stage(session, new) if !new.is_stopped.load(Ordering::SeqCst) => {
-                let mut stages = self.jobs.remove(&session).map(|job| job.stages).unwrap_or_default();
-                stages.push(new.tasks);
-                self.jobs.insert(session, Job { id: new.job, stages, sources: None, updates: new.updates });
-                self.handle(Event::StageAdded(session, new.stage), None);
+            Message::Stage(session, new) if !new.shared.is_stopped.load(Ordering::SeqCst) => {
+                let NewStage { stage, tasks, updates, shared } = *new;
+                let (mut stages, terms) =
+                    (self.jobs.remove(&session).map(|job| job.stages).unwrap_or_default(), shared.terms());
+                stages.push(tasks);
+                self.jobs.insert(session, Job { id: terms.id, shared, stages, sources: None, updates });
+                if !self.scheduler.has(session) {
+                    self.handle(Event::TermsSet(session, terms), None);
+                }
+                self.handle(Event::StageAdded(session, stage), None);
+            }
+            Message::Terms(session) if self.scheduler.has(session) => {
+                self.handle(Event::TermsSet(session, self.jobs[&session].shared.terms()), None);
             }
             Message::Advanced(attempt, weight) => {
                 if let Some((task, _)) = self.scheduler.task_of(attempt)
@@ -116,8 +144,9 @@ impl State {
                 }
                 self.handle(Event::Advanced(attempt, weight), None);
             }
-            Message::Computed(attempt) => self.handle(Event::Computed(attempt), None),
+            Message::Event(event) => self.handle(event, None),
             Message::Ended(attempt, result) => {
+                result.iter().for_each(|report| self.handle(Event::Burnt(attempt, report.usage.fuel), None));
                 let end = match &result {
                     Ok(report) => End::Done(report.digest),
                     Err(Fault::Tenant(_)) => End::TenantFault,
@@ -128,12 +157,12 @@ impl State {
                 let ended = Ended { attempt: self.scheduler.task_of(attempt), result };
                 self.handle(Event::AttemptEnded(attempt, end), Some(ended));
             }
-            Message::Running(session, answer) => _ = answer.send(self.scheduler.running(self.now, session).collect()),
+            Message::Ask(question) => question(&self.scheduler, self.now),
             Message::JobEnded(session) => {
-                self.jobs.remove(&session);
                 self.handle(Event::JobEnded(session), None);
+                self.jobs.remove(&session);
             }
-            Message::NodeLost(..) | Message::Stage(..) | Message::Stop => {}
+            Message::NodeLost(..) | Message::Stage(..) | Message::Terms(_) | Message::Stop => {}
         }
     }
 
@@ -165,6 +194,8 @@ impl State {
                 Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),
                 Action::Diverged(task, node) => self.tell(task.job, Update::Diverged(task, node)),
                 Action::SetAside(node) => self.nodes[&node].1.set_aside(),
+                Action::Preempted(task) => self.tell(task.job, Update::Preempted),
+                Action::Metered(job, meter) => *self.jobs[&job].shared.meter.lock().expect("no holder panics") = meter,
             }
         }
     }

@@ -1,15 +1,15 @@
 //! How jobs and nodes reach the scheduler's thread.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use wasmill_core::{Capacity, Place, Source, Stage, TaskId};
-use wasmill_job::{AttemptId, Fault, JobId, NodeId, Report, Task};
+use wasmill_core::{Capacity, Event, Meter, Place, Queues, Scheduler, Source, Stage, TaskId, Terms};
+use wasmill_job::{AttemptId, Ceilings, Fault, JobId, NodeId, Report, Task, Why};
 
-use crate::dispatch::{self, Message, NewStage, Update};
+use crate::dispatch::{self, Message, NewStage, Shared, Update};
 
 /// Somewhere to run tasks. No call may block.
 pub trait Node: Send {
@@ -55,13 +55,13 @@ pub struct Reporter(Sender<Message>);
 /// Keeps a node in the scheduler. Dropping it gives up on the node, unless that has joined again since.
 pub struct Membership(Sender<Message>, NodeId, u64);
 
-/// One run of one job. Those that were begun earlier get free cores first.
+/// One run of one job.
 #[derive(Clone)]
 pub struct Session {
-    job: JobId,
     number: JobId,
     inbox: Sender<Message>,
-    is_stopped: Arc<AtomicBool>,
+    shared: Arc<Shared>,
+    pub(crate) ceilings: Ceilings,
 }
 
 impl Dispatcher {
@@ -78,16 +78,27 @@ impl Dispatcher {
     }
 
     /// Starts giving work to a node. If it was there already, what it had is lost.
-    pub fn add_node(&self, place: Place, capacity: Capacity, node: impl Node + 'static) -> Membership {
+    pub fn add_node(&self, place: Place, capacity: Capacity, group: &str, node: impl Node + 'static) -> Membership {
         let joining = self.numbers.fetch_add(1, Ordering::Relaxed);
-        _ = self.inbox.send(Message::NodeJoined(place, capacity, joining, Box::new(node)));
+        _ = self.inbox.send(Message::NodeJoined(place, capacity, group.into(), joining, Box::new(node)));
         Membership(self.inbox.clone(), place.0, joining)
     }
 
-    /// For a driver to run `job` through.
-    pub fn session(&self, job: JobId) -> Session {
+    /// For a driver to run a job through, whose tasks may have no more than these ceilings.
+    pub fn session(&self, terms: Terms, ceilings: Ceilings) -> Session {
         let number = JobId(self.numbers.fetch_add(1, Ordering::Relaxed));
-        Session { job, number, inbox: self.inbox.clone(), is_stopped: Arc::default() }
+        let shared = Arc::new(Shared { terms: Mutex::new(terms), ..Shared::default() });
+        Session { number, inbox: self.inbox.clone(), shared, ceilings }
+    }
+
+    /// Shares the nodes by these queues from now on.
+    pub fn share_by(&self, queues: Arc<Queues>) {
+        _ = self.inbox.send(Message::Event(Event::QueuesChanged(queues)));
+    }
+
+    /// Looks at the scheduler. This waits for its thread.
+    pub fn ask<T: Default + Send + 'static>(&self, question: impl FnOnce(&Scheduler) -> T + Send + 'static) -> T {
+        ask(&self.inbox, |scheduler, _| question(scheduler))
     }
 
     /// Ends the scheduler's thread, and waits until it has let go of its nodes and all that they hold.
@@ -105,7 +116,12 @@ impl Reporter {
 
     /// An attempt has left its slot, and only waits for its output to be stored.
     pub fn computed(&self, attempt: AttemptId) {
-        _ = self.0.send(Message::Computed(attempt));
+        _ = self.0.send(Message::Event(Event::Computed(attempt)));
+    }
+
+    /// An attempt has burnt so much fuel.
+    pub fn burnt(&self, attempt: AttemptId, fuel: u64) {
+        _ = self.0.send(Message::Event(Event::Burnt(attempt, fuel)));
     }
 
     /// An attempt has ended.
@@ -123,25 +139,56 @@ impl Drop for Membership {
 impl Session {
     /// Ends whatever it has running, and has its driver return [`Error::Stopped`](crate::Error::Stopped).
     pub fn stop(&self) {
-        self.is_stopped.store(true, Ordering::SeqCst);
+        self.shared.is_stopped.store(true, Ordering::SeqCst);
         _ = self.inbox.send(Message::JobEnded(self.number));
     }
 
     /// Its attempts that are running, where, and for how long. This waits for the scheduler's thread.
     pub fn running(&self) -> Vec<(TaskId, NodeId, Duration)> {
-        let (answer, answered) = mpsc::channel();
-        _ = self.inbox.send(Message::Running(self.number, answer));
-        answered.recv().unwrap_or_default()
+        let number = self.number;
+        ask(&self.inbox, move |scheduler, now| scheduler.running(now, number).collect())
+    }
+
+    /// What it is waiting for, once it has a stage. This waits for the scheduler's thread.
+    pub fn why(&self) -> Option<Why> {
+        let number = self.number;
+        ask(&self.inbox, move |scheduler, _| scheduler.why(number))
+    }
+
+    /// Moves it to another queue, or gives it another priority.
+    pub fn set_terms(&self, terms: Terms) {
+        *self.shared.terms.lock().expect("no holder panics") = terms;
+        _ = self.inbox.send(Message::Terms(self.number));
+    }
+
+    /// What it has cost so far.
+    pub fn meter(&self) -> Meter {
+        *self.shared.meter.lock().expect("no holder panics")
+    }
+
+    /// Stops it, and waits until its meter has stopped too.
+    pub fn close(&self) {
+        self.stop();
+        ask(&self.inbox, |_, _| ())
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.is_stopped.load(Ordering::SeqCst)
+        self.shared.is_stopped.load(Ordering::SeqCst)
     }
 
     pub(crate) fn add_stage(&self, stage: Stage, tasks: Vec<Arc<Task>>) -> Receiver<Update> {
-        let ((updates, receiver), is_stopped) = (mpsc::channel(), self.is_stopped.clone());
-        let stage = NewStage { job: self.job, stage, tasks, updates, is_stopped };
+        let (updates, receiver) = mpsc::channel();
+        let stage = NewStage { stage, tasks, updates, shared: self.shared.clone() };
         _ = self.inbox.send(Message::Stage(self.number, Box::new(stage)));
         receiver
     }
+}
+
+fn ask<T: Default + Send + 'static>(
+    inbox: &Sender<Message>,
+    question: impl FnOnce(&Scheduler, Duration) -> T + Send + 'static,
+) -> T {
+    let (answer, answered) = mpsc::channel();
+    _ = inbox.send(Message::Ask(Box::new(move |scheduler, now| _ = answer.send(question(scheduler, now)))));
+    answered.recv().unwrap_or_default()
 }

@@ -49,7 +49,7 @@ impl Driver<'_> {
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
         let mut stages = Stages { session: self.session, observer, job, summary, files: Vec::new() };
-        let bare = Side { settings: Arc::new(settings), limits: job.limits(), side_bytes: 0 };
+        let bare = Side { settings: Arc::new(settings), limits: job.limits(self.session.ceilings), side_bytes: 0 };
         let manifests = inspect(&mut stages, &bare, &modules)?;
         let roles =
             Roles::assign(job, &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())))?;

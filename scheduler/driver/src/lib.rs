@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use handles::{Dispatch, Dispatcher, Membership, Node, Reporter, Session};
 pub use job::Driver;
 pub use plan::Tuning;
-pub use wasmill_core::{Capacity, Place, Source};
+pub use wasmill_core::{Capacity, Meter, Place, Source, Terms};
 use wasmill_job::{Failure, Fault, Function, NodeId, Progress, Report, Summary, Task};
 use wasmill_model::{BString, Size};
 
@@ -36,6 +36,9 @@ pub trait Observer {
 
     /// A task is to be tried again.
     fn retrying(&mut self, _stage: &str, _index: u32, _node: NodeId, _fault: &Fault) {}
+
+    /// An attempt was stopped, to give back what had been borrowed.
+    fn preempted(&mut self) {}
 
     /// No more tasks will be run.
     fn ended(&mut self, _so_far: &Summary) {}

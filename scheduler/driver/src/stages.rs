@@ -73,6 +73,7 @@ impl Stages<'_> {
                     let stage = self.summary.stages.get(task.stage as usize).map_or(name, |stage| &stage.name);
                     self.observer.retrying(stage, task.index, node, &fault);
                 }
+                Update::Preempted => self.observer.preempted(),
                 Update::StageDone => break,
                 Update::Failed(Fault::Tenant(failure)) => return Err(Error::Tenant(failure)),
                 Update::Failed(fault) => return Err(Error::Grid { stage: name, fault }),
@@ -121,6 +122,11 @@ impl Stages<'_> {
             leaves_segments: is(|work| matches!(work, Work::Map { shuffle: Some(_), .. })),
             is_urgent: is(|work| matches!(work, Work::Inspect(_))),
             speculates: self.observer.has_other_machines() && !self.job.no_speculation,
+            most_running: if is(|work| matches!(work, Work::Reduce(_))) {
+                self.job.max_reduces
+            } else {
+                self.job.max_maps
+            },
         })
     }
 

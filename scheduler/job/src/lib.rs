@@ -4,26 +4,34 @@ pub mod control;
 mod fault;
 mod limits;
 mod options;
+mod policy;
 mod report;
 mod request;
+mod sharing;
 mod status;
 mod task;
 pub mod work;
 
 pub use fault::{Cause, Failure, Fault, Place};
-pub use limits::{LimitOverrides, Limits};
-pub use options::{CombinerChoice, Fraction, Fuel, Moment, Order, Param, Phase, SideFileRequest, Timeout};
+pub use limits::{Ceilings, LimitOverrides, Limits};
+pub use options::{CombinerChoice, Fraction, Moment, Order, Param, Phase, SideFileRequest, Timeout};
+pub use policy::{
+    DEFAULT_NODE_GROUP, DEFAULT_QUEUE, EVERYONE, JobOrder, Mapping, Percent, Policy, QueueSettings, ROOT_QUEUE,
+    queue_name,
+};
 pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
 pub use request::Job;
 use serde::{Deserialize, Serialize};
+pub use sharing::{BudgetUse, Cost, Held, Limit, PolicyVersion, QueueInfo, QueueShare, UsageRow, UserShare, Why};
 pub use status::{
-    FailureInfo, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary, TaskInfo, TaskLog,
+    FailureInfo, JobChange, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary, TaskInfo,
+    TaskLog,
 };
 pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
     SideFile, Split, Task, Work,
 };
-pub use wasmill_model::{JobId, NodeId};
+pub use wasmill_model::{Fuel, JobId, NodeId};
 
 /// Names one run of one task. Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -55,6 +55,16 @@ pub struct LimitOverrides {
     pub max_scratch: Option<Size>,
     pub max_log: Option<Size>,
     pub max_counters: Option<u32>,
+    pub ceilings: Ceilings,
+}
+
+/// The most that a job's queue allows, which the defaults stop growing at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each bounds the flag of its name")]
+pub struct Ceilings {
+    pub fuel: Option<Fuel>,
+    pub memory: Option<Size>,
+    pub timeout: Option<Timeout>,
 }
 
 impl LimitOverrides {
@@ -67,13 +77,17 @@ impl LimitOverrides {
         let memory = Size(BASE_MEMORY.0.saturating_add(MEMORY_PER_SIDE_BYTE.saturating_mul(side_files)));
         let disk = Size(scaled(BASE_DISK.0, DISK_PER_BYTE));
         Limits {
-            fuel,
-            memory: self.memory.unwrap_or(memory.min(LARGEST_DEFAULT_MEMORY)),
-            timeout: self.timeout.map_or(Duration::from_secs(seconds), |timeout| timeout.0),
+            fuel: at_most(Fuel(fuel), self.ceilings.fuel).0,
+            memory: at_most(self.memory.unwrap_or(memory.min(LARGEST_DEFAULT_MEMORY)), self.ceilings.memory),
+            timeout: at_most(self.timeout.unwrap_or(Timeout(Duration::from_secs(seconds))), self.ceilings.timeout).0,
             output: self.max_output.unwrap_or(disk),
             scratch: self.max_scratch.unwrap_or(disk),
             log: self.max_log.unwrap_or(Size::mib(1)),
             counters: self.max_counters.unwrap_or(1000),
         }
     }
+}
+
+fn at_most<T: Ord + Copy>(value: T, most: Option<T>) -> T {
+    value.min(most.unwrap_or(value))
 }

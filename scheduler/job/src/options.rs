@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use clap::ValueEnum;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serializer};
 use wasmill_model::Spelled;
 
 use crate::Native;
@@ -66,12 +66,8 @@ pub struct Param {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fraction(pub f64);
 
-/// An amount of fuel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fuel(pub u64);
-
 /// A limit on real time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timeout(pub Duration);
 
 /// Nanoseconds since the start of 1970.
@@ -170,38 +166,6 @@ impl fmt::Display for Fraction {
     }
 }
 
-impl FromStr for Fuel {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.replace(['_', ' '], "").to_ascii_uppercase();
-        let scaled = [('K', 1e3), ('M', 1e6), ('G', 1e9), ('T', 1e12)]
-            .into_iter()
-            .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
-        let (number, scale) = scaled.unwrap_or((&text, 1.0));
-        let rounded = || number.parse::<f64>().ok().map(|number| (number * scale).round() as u64);
-        let fuel = text.parse().ok().or_else(rounded).filter(|fuel| *fuel > 0);
-        fuel.map(Fuel).ok_or("expected a positive number, such as 5000000, 5e9 or 5G")
-    }
-}
-
-impl fmt::Display for Fuel {
-    /// Exact, or with `{:#}` short.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.checked_ilog(1000).unwrap_or(0).min(4) {
-            power @ 1.. if f.alternate() => {
-                write!(
-                    f,
-                    "{:.1}{}",
-                    self.0 as f64 / 1000f64.powi(power as i32),
-                    ["K", "M", "G", "T"][power as usize - 1]
-                )
-            }
-            _ => self.0.fmt(f),
-        }
-    }
-}
-
 impl FromStr for Timeout {
     type Err = &'static str;
 
@@ -241,23 +205,7 @@ impl fmt::Display for Moment {
     }
 }
 
-macro_rules! stored_as_spelled {
-    ($($setting:ty),*) => {$(
-        impl Serialize for $setting {
-            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                to.collect_str(self)
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $setting {
-            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                Spelled::parse(from)
-            }
-        }
-    )*};
-}
-
-stored_as_spelled!(Order, CombinerChoice, SideFileRequest, Fraction, Fuel, Timeout, Moment);
+wasmill_model::stored_as_spelled!(Order, CombinerChoice, SideFileRequest, Fraction, Timeout, Moment);
 
 pub(crate) mod params_as_table {
     use std::collections::BTreeMap;

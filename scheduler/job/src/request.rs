@@ -1,5 +1,6 @@
 //! A job as its user states it: one type for flags, TOML and JSON.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use wasmill_model::Size;
 
 use crate::options::params_as_table;
-use crate::{CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
+use crate::{Ceilings, CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
 
 /// A job.
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -41,6 +42,32 @@ pub struct Job {
     /// Pass over up to so many records that an SDK module's map fails on, and save them in _skipped
     #[arg(long, value_name = "N")]
     pub skip_bad_records: Option<u32>,
+
+    /// Run at most so many map tasks at once
+    #[arg(long, value_name = "N")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub max_maps: Option<NonZero<u32>>,
+
+    /// Run at most so many reduce tasks at once
+    #[arg(long, value_name = "N")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub max_reduces: Option<NonZero<u32>>,
+
+    /// The queue to run in [default: the one that you are mapped to]
+    #[arg(long, short, value_name = "NAME", help_heading = "On a grid")]
+    pub queue: Option<String>,
+
+    /// Of your jobs in a queue, those with a larger one go first [default: the queue's, or 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "On a grid")]
+    pub priority: Option<i32>,
+
+    /// The group of machines to run on, if the queue may use it
+    #[arg(long, value_name = "NAME", help_heading = "On a grid")]
+    pub node_group: Option<String>,
+
+    /// A user or a group that may see the job, with its logs and counters; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "On a grid")]
+    pub share: Vec<String>,
 
     /// A label to find the job by, on a grid
     #[arg(long, value_name = "NAME=VALUE", help_heading = "On a grid")]
@@ -139,10 +166,10 @@ pub struct Job {
 const LIMITS: &str = "Limits of each task (the defaults grow with its input)";
 
 impl Job {
-    /// The limits that the job sets for itself.
-    pub fn limits(&self) -> LimitOverrides {
+    /// The limits that the job sets for itself, within those of its queue.
+    pub fn limits(&self, ceilings: Ceilings) -> LimitOverrides {
         let Job { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters, .. } = *self;
-        LimitOverrides { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters }
+        LimitOverrides { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters, ceilings }
     }
 
     /// The paths of its modules and side files.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wasmill_model::{JobId, NodeId, Timestamp};
 
-use crate::{Counters, Failure, Function, Job, Place, Usage};
+use crate::{Cost, Counters, Failure, Function, Job, Place, Usage};
 
 /// What a job has done.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -72,12 +72,17 @@ pub struct JobInfo {
     /// When it ended.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub ended: Option<Timestamp>,
-    /// What was asked, with its paths made whole and its clock set.
+    /// What was asked, with its paths made whole, its clock set and its queue's defaults. Someone who only runs
+    /// its queue sees no more of this than its limits, and none of its counters and errors.
     pub request: Job,
     /// How far it has come, while it runs.
     pub progress: Option<Progress>,
     /// What it has done so far.
     pub summary: Summary,
+    /// What it has been charged so far.
+    pub charged: Cost,
+    /// How many of its attempts were stopped to give back what its queue or user had borrowed.
+    pub preempted: u64,
     /// Why it failed.
     pub error: Option<String>,
     /// Where, if that was the fault of its own code or data.
@@ -86,6 +91,18 @@ pub struct JobInfo {
     pub retries: Vec<String>,
     /// What the grid's operator should look into.
     pub alerts: Vec<String>,
+}
+
+/// What to change about a job. What is left out stays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobChange {
+    /// The queue to move it to, while it runs.
+    pub queue: Option<String>,
+    /// Its priority, while it runs.
+    pub priority: Option<i32>,
+    /// All the users and groups that may see it from now on.
+    pub share: Option<Vec<String>>,
 }
 
 /// The stage that a job is in.
@@ -182,6 +199,10 @@ pub struct JobEvent {
     pub state: JobState,
     /// What it used, once it has ended.
     pub usage: Option<Usage>,
+    /// Its queue.
+    pub queue: String,
+    /// What it was charged, once it has ended.
+    pub charged: Option<Cost>,
     /// What the operator should look into.
     pub alert: Option<String>,
 }

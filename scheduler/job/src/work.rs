@@ -22,6 +22,8 @@ pub enum Order<T> {
     Forget(JobId),
     /// Do so for every job but these. It opens each session.
     KeepOnly(Vec<JobId>),
+    /// Delete all that is kept for these tenants, who have been removed.
+    Erase(Vec<UserId>),
 }
 
 /// A task, and what a node needs beside it.
@@ -79,6 +81,8 @@ pub enum Request {
 pub enum News {
     /// An attempt has done so much of its task's weight.
     Advanced(AttemptId, u64),
+    /// An attempt has burnt so much fuel.
+    Burnt(AttemptId, u64),
     /// An attempt has left its slot, and only waits for its output to be stored.
     Computed(AttemptId),
     /// An attempt has ended.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use wasmill_db::{Conn, Tx, sql};
-use wasmill_model::{Caller, Created, EntryId, GridPath, GroupId, Hash, Mode, UserId};
+use wasmill_model::{Caller, Created, EntryId, GridPath, Hash};
 
 use crate::extents::{self, Extent, Placed};
 use crate::ledger::{self, Ledger, Totals};
-use crate::record::{Access, Basics, Chain, NOWHERE, READ, ROOT, Record, SEARCH, TRASHES, WRITE, select, with_tree};
-use crate::{DEFAULT_REPLICAS, Error, Result};
+use crate::record::{Basics, Chain, READ, Record, SEARCH, WRITE, select, with_tree};
+use crate::{Error, Result};
 
 /// A file's extents are listed in memory while it is written or read.
 pub const MAX_FILE_BYTES: u64 = 4 << 40;
@@ -193,33 +193,6 @@ pub async fn append(tx: &mut Tx, caller: &Caller, path: &GridPath, content: Cont
         ledger.add_above(&chain, Totals::bytes(added));
         ledger.apply(tx).await?;
     }
-    Ok(())
-}
-
-/// Gives a new user a private home and a trash. The first user also gets the root and `/home`.
-pub async fn add_home(tx: &mut Tx, user: UserId, name: &str) -> Result<()> {
-    let now = tx.now;
-    let folder = |parent, name: &str, id, mode| {
-        let access = Access { owner: user, group: GroupId(user.0), mode: Mode(mode) };
-        Basics { parent, name: name.into(), id, is_folder: true, access, size: 0, modified: now, hash: None }
-    };
-    let mut rows = vec![folder(TRASHES, name, EntryId(user.0), 0o700)];
-    if Record::find(tx, NOWHERE, "").await?.is_none() {
-        // Sticky, so that what is made in them is private.
-        rows.extend([folder(NOWHERE, "", ROOT, 0o1755), folder(ROOT, "home", EntryId(tx.new_ids(1)), 0o1755)]);
-        Record::insert(tx, &rows).await?;
-        tx.run(sql!("UPDATE entries SET folders = 1, replicas = $1 WHERE id = $2", DEFAULT_REPLICAS, ROOT)).await?;
-    } else {
-        Record::insert(tx, &rows).await?;
-    }
-    let (secret, path) = (wasmill_model::Secret([0; 32]), GridPath::home(name));
-    let maker = Caller { user, name: name.into(), admin: true, groups: Vec::new(), secret, retry: None };
-    if Chain::resolve(tx, &maker, &path).await?.found().is_some() {
-        return Err(Error::Exists(path));
-    }
-    create(tx, &maker, vec![(path.clone(), None)], Existing::Refuse).await?;
-    let home = Chain::resolve(tx, &maker, &path).await?.target()?.id;
-    tx.run(sql!("UPDATE entries SET grp = owner, mode = $1 WHERE id = $2", Mode(0o700), home)).await?;
     Ok(())
 }
 

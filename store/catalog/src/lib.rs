@@ -10,6 +10,7 @@ mod copy;
 mod create;
 mod extents;
 mod glob;
+pub mod homes;
 pub mod jobs;
 mod ledger;
 pub mod packs;
@@ -21,7 +22,7 @@ mod walk;
 
 pub use change::{Attributes, change, quotas, set_quota};
 pub use copy::copy;
-pub use create::{Content, Existing, Prospect, Target, add_home, append, create, prospect};
+pub use create::{Content, Existing, Prospect, Target, append, create, prospect};
 pub use extents::{Extent, extents, files_of};
 pub use record::{DEFAULT_REPLICAS, readable, stat};
 pub use rename::rename;
@@ -40,6 +41,8 @@ pub enum Error {
     NotInTrash(GridPath),
     #[error("{0} already exists")]
     Exists(GridPath),
+    #[error("{0} is left from an earlier user of that name; an admin must move or remove it first")]
+    HomeExists(GridPath),
     #[error("the output {0} already exists; add --overwrite to replace it")]
     OutputExists(GridPath),
     #[error("with {0} the job has more than two million files and folders for input, which is the most")]
@@ -82,7 +85,7 @@ impl From<Error> for Problem {
         let reason = match error {
             Error::Db(error) => return error.into(),
             Error::NotFound(_) | Error::NoMatch(_) | Error::NotInTrash(_) => Reason::NotFound,
-            Error::Exists(_) | Error::OutputExists(_) => Reason::Exists,
+            Error::Exists(_) | Error::HomeExists(_) | Error::OutputExists(_) => Reason::Exists,
             Error::IsFolder(_) | Error::IsFile(_) | Error::NotEmpty(_) => Reason::Conflict,
             Error::IntoItself(_) | Error::Fixed | Error::BadGlob { .. } | Error::Invalid(_) => Reason::Invalid,
             Error::Denied { .. } => Reason::Forbidden,

@@ -47,6 +47,14 @@ pub(crate) fn looseness(len: u32, extents: u64, used: u64) -> Option<u8> {
     if used * 3 <= u64::from(len) * 2 { Some(WASTEFUL) } else { is_small.then_some(SMALL) }
 }
 
+/// Has each of an owner's blocks packed again that holds any byte which no file needs.
+pub(crate) async fn squeeze(tx: &mut Tx, owner: UserId) -> Result<()> {
+    let text = "UPDATE blocks SET loose = $1, due = NULL WHERE owner = $2 AND len > (
+        SELECT SUM(longest) FROM (SELECT MAX(len) AS longest FROM extents WHERE block = blocks.id GROUP BY skip) AS used)";
+    tx.run(sql!(text, WASTEFUL, owner)).await?;
+    Ok(())
+}
+
 /// The shelves with enough to pack.
 pub async fn shelves(conn: &mut Conn) -> Result<Vec<Shelf>> {
     let text = "SELECT owner, wanted FROM blocks WHERE loose IS NOT NULL

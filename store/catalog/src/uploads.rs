@@ -54,6 +54,12 @@ pub async fn expire(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
     Ok(!expired.is_empty())
 }
 
+/// Forgets all of a user's.
+pub(crate) async fn abandon(tx: &mut Tx, owner: UserId) -> Result<()> {
+    let uploads = tx.all(sql!("SELECT id FROM uploads WHERE owner = $1", owner)).await?;
+    discard(tx, &uploads).await
+}
+
 async fn discard(tx: &mut Tx, uploads: &[u64]) -> Result<()> {
     let freed = tx.all_among(|| sql!("DELETE FROM pieces WHERE upload IN (..) RETURNING block"), uploads).await?;
     tx.run_among(|| sql!("DELETE FROM uploads WHERE id IN (..)"), uploads).await?;

@@ -18,22 +18,38 @@ CREATE TABLE nodes (
     removed BIGINT NOT NULL,
     -- When its last scrub ended, and the last block that the present one has passed.
     scrubbed BIGINT NOT NULL,
-    scrubbed_to BIGINT NOT NULL
+    scrubbed_to BIGINT NOT NULL,
+    node_group BYTEA NOT NULL
 );
 
 -- Each user has a group of the same id and name.
-CREATE TABLE users (id BIGINT PRIMARY KEY, name BYTEA NOT NULL UNIQUE, admin BIGINT NOT NULL);
-CREATE TABLE groups (id BIGINT PRIMARY KEY, name BYTEA NOT NULL UNIQUE);
+CREATE TABLE users (
+    id BIGINT PRIMARY KEY,
+    name BYTEA NOT NULL UNIQUE,
+    admin BIGINT NOT NULL,
+    disabled BIGINT NOT NULL DEFAULT 0,
+    -- An Argon2 hash, as a PHC string.
+    password BYTEA,
+    -- At the single sign-on provider.
+    subject BYTEA UNIQUE,
+    budget BYTEA
+);
+CREATE TABLE groups (id BIGINT PRIMARY KEY, name BYTEA NOT NULL UNIQUE, quota_bytes BIGINT, quota_names BIGINT, budget BYTEA);
 CREATE TABLE members (member BIGINT NOT NULL, grp BIGINT NOT NULL, PRIMARY KEY (member, grp)) /* clustered */;
+CREATE INDEX members_by_group ON members (grp);
 
--- A join token has no owner.
 CREATE TABLE tokens (
     hash BYTEA PRIMARY KEY,
     id BIGINT NOT NULL UNIQUE,
+    -- 0 for an API token, 1 a session, 2 a one-time code, and 3 a join token, which has no owner.
+    kind BIGINT NOT NULL,
     owner BIGINT,
+    scope BYTEA NOT NULL,
+    note BYTEA NOT NULL,
     created BIGINT NOT NULL,
     expires BIGINT
 ) /* clustered */;
+CREATE INDEX tokens_by_end ON tokens (expires) WHERE expires IS NOT NULL;
 CREATE INDEX tokens_by_owner ON tokens (owner);
 
 -- What mutations with an idempotency key answered, as JSON.

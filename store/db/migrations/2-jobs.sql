@@ -1,6 +1,17 @@
 -- `info` is the job as REST gives it, in JSON. Its state is 'checking' until it has been accepted.
-CREATE TABLE jobs (id BIGINT PRIMARY KEY, owner BIGINT NOT NULL, state BYTEA NOT NULL, ended BIGINT, info BYTEA NOT NULL);
-CREATE INDEX jobs_by_owner ON jobs (owner, id);
+CREATE TABLE jobs (
+    id BIGINT PRIMARY KEY,
+    owner BIGINT NOT NULL,
+    state BYTEA NOT NULL,
+    queue BYTEA NOT NULL,
+    -- What a search looks in, in lower case.
+    words TEXT NOT NULL,
+    ended BIGINT,
+    info BYTEA NOT NULL
+);
+-- A list reads only these, and never the descriptions that it passes over.
+CREATE INDEX jobs_listed ON jobs (id, owner, state, queue, words);
+CREATE INDEX jobs_by_owner ON jobs (owner, id, state, queue, words);
 CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
 
 -- What a job needs in order to go on after a restart. Its files are extents under its own id and the next.

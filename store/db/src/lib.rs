@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub use query::{Conn, Sql};
 use sqlx::AnyPool;
 use tokio::sync::{mpsc, watch};
-pub use value::{Column, Row, Tuple, Values};
+pub use value::{Column, Row, Text, Tuple, Values};
 use wasmill_model::{Epoch, Problem, Reason};
 pub use writer::Tx;
 
@@ -66,6 +66,15 @@ impl Db {
     /// Waits for the turn to write. Every other writer waits in turn, so await nothing but the database with it.
     pub async fn write(&self) -> Result<Tx> {
         writer::borrow(&self.writer).await
+    }
+
+    /// Empties SQLite's log, so that what was deleted is in none of its files. Says whether that could be done now.
+    pub async fn scrub(&self) -> Result<bool> {
+        let mut conn = self.read().await?;
+        if conn.0.backend_name() != "SQLite" {
+            return Ok(true);
+        }
+        Ok(conn.one::<(i64, i64, i64)>(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await?.0 == 0)
     }
 
     /// This leader's epoch.

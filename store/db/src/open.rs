@@ -11,8 +11,11 @@ use wasmill_model::{Epoch, Timestamp};
 use crate::{Conn, Db, Error, Location, Result, sql, writer};
 
 /// In PostgreSQL's words, and never edited once released. The position of each, from 1, is its version.
-const MIGRATIONS: [(&str, &str); 2] =
-    [("store", include_str!("../migrations/1-store.sql")), ("jobs", include_str!("../migrations/2-jobs.sql"))];
+const MIGRATIONS: [(&str, &str); 3] = [
+    ("store", include_str!("../migrations/1-store.sql")),
+    ("jobs", include_str!("../migrations/2-jobs.sql")),
+    ("tenants", include_str!("../migrations/3-tenants.sql")),
+];
 
 /// SQLite runs a thread for each, and reads are short.
 const READERS: u32 = 8;
@@ -30,7 +33,7 @@ impl Db {
                 "PRAGMA query_only = ON; PRAGMA cache_size = -8192",
                 // The log is cut back after a large transaction, so that a restart has little to read.
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
-                 PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432",
+                 PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = ON",
                 "BEGIN IMMEDIATE",
             ),
             // Every query follows an index. Tables grow faster than their statistics, so say it outright.

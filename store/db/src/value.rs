@@ -1,10 +1,10 @@
-//! How values go into a statement and come out of a row. Both databases get only integers, text and bytes.
+//! How values go into a statement and come out of a row. Both databases get only numbers, text and bytes.
 
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Arguments, Row as _};
 use wasmill_model::{
-    BlockId, EntryId, Epoch, Generation, GridPath, GroupId, Hash, JobId, Mode, NodeId, Role, Secret, Timestamp,
-    TokenId, UserId,
+    AuditKind, BlockId, Budget, EntryId, Epoch, Generation, GridPath, GroupId, Hash, JobId, Mode, NodeId, Role, Scope,
+    Secret, Timestamp, TokenId, UserId,
 };
 
 use crate::{Error, Result};
@@ -15,6 +15,9 @@ pub struct Values(pub(crate) AnyArguments);
 
 /// The columns of a row that have not been taken yet.
 pub struct Row(pub(crate) AnyRow, pub(crate) usize);
+
+/// A string in a `TEXT` column, which `LIKE` can search. It can hold no zero byte.
+pub struct Text(pub String);
 
 /// What fills one column.
 pub trait Column: Sized {
@@ -132,6 +135,8 @@ stored! {
     u32 as i64: |it| i64::from(*it), it.try_into().ok();
     u16 as i64: |it| i64::from(*it), it.try_into().ok();
     u8 as i64: |it| i64::from(*it), it.try_into().ok();
+    f64 as f64: |it| *it, Some(it);
+    Text as String: |it| it.0.replace('\0', " "), Some(Text(it));
     bool as i64: |it| i64::from(*it), Some(it != 0);
     Timestamp as i64: |it| it.as_microsecond(), Timestamp::from_microsecond(it).ok();
     Role as String: |it| it.to_string(), it.parse().ok();
@@ -140,5 +145,8 @@ stored! {
     Secret as Vec<u8>: |it| it.0.to_vec(), it.try_into().ok().map(Secret);
     // As bytes, so that both databases order text alike and take any of it.
     String as Vec<u8>: |it| it.as_bytes().to_vec(), String::from_utf8(it).ok();
+    AuditKind as Vec<u8>: |it| it.to_string().into(), String::load(it)?.parse().ok();
+    Budget as Vec<u8>: |it| it.to_string().into(), String::load(it)?.parse().ok();
+    Scope as Vec<u8>: |it| it.to_string().into(), String::load(it)?.parse().ok();
     GridPath as Vec<u8>: |it| it.as_str().as_bytes().to_vec(), String::load(it)?.parse().ok();
 }

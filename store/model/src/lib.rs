@@ -1,7 +1,9 @@
 //! The names that every layer uses for stored things. Knows nothing of where they are stored.
 
 mod account;
+mod caller;
 mod entry;
+mod fuel;
 mod glob;
 mod id;
 mod node;
@@ -11,10 +13,15 @@ mod problem;
 mod size;
 mod token;
 
-pub use account::{Caller, Group, NewToken, Retry, TokenInfo, User};
+pub use account::{
+    AuditEntry, AuditKind, Group, GroupChange, NewToken, NewUser, Password, TokenInfo, TokenRequest, User, UserChange,
+    check_name,
+};
 pub use blake3::Hash;
 pub use bstr::BString;
+pub use caller::{Act, Caller, Retry, Scope};
 pub use entry::{Change, Created, Entry, Kind, MAX_REPLICAS, Mode, Page, Quota, QuotaUse, Trashed, Unfinished};
+pub use fuel::{Budget, Fuel, Period};
 pub use glob::NameGlob;
 pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, JobId, NodeId, TokenId, UserId};
 pub use jiff::Timestamp;

@@ -62,6 +62,8 @@ pub struct NodeInfo {
     pub address: String,
     /// Replicas are spread over racks.
     pub rack: String,
+    /// Only jobs of this node group run on it.
+    pub node_group: String,
     /// What it is for.
     pub role: Role,
     /// How it stands.

@@ -15,6 +15,8 @@ pub struct Problem {
     pub reason: Reason,
     /// What a person reads.
     pub detail: String,
+    /// In how many seconds the same request will be within its limit, if that is known.
+    pub retry_after: Option<u64>,
 }
 
 /// The kinds of problem.
@@ -39,6 +41,10 @@ pub enum Reason {
     BadRange,
     /// A folder's quota has no room.
     Quota,
+    /// A budget of fuel is spent.
+    Budget,
+    /// The caller has made too many such requests, lately or at once.
+    TooMany,
     /// The nodes have no room.
     Full,
     /// No replica of some of the data is intact.
@@ -52,14 +58,19 @@ pub enum Reason {
 impl Reason {
     /// A problem of this kind.
     pub fn because(self, detail: impl fmt::Display) -> Problem {
-        Problem { reason: self, detail: detail.to_string() }
+        Problem { reason: self, detail: detail.to_string(), retry_after: None }
     }
 }
 
 impl Problem {
     /// Says what it concerns.
     pub fn about(self, subject: impl fmt::Display) -> Problem {
-        self.reason.because(format_args!("{subject}: {}", self.detail))
+        Problem { detail: format!("{subject}: {}", self.detail), ..self }
+    }
+
+    /// Says when to come back.
+    pub fn until(self, wait: std::time::Duration) -> Problem {
+        Problem { retry_after: Some(wait.as_secs_f64().ceil().max(1.0) as u64), ..self }
     }
 }
 

@@ -71,3 +71,21 @@ impl<'de> Deserialize<'de> for Size {
         if from.is_human_readable() { Spelled::parse(from) } else { u64::deserialize(from).map(Size) }
     }
 }
+
+/// Has types be stored as they are written, and read as their flags are.
+#[macro_export]
+macro_rules! stored_as_spelled {
+    ($($setting:ty),*) => {$(
+        impl serde::Serialize for $setting {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $setting {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                $crate::Spelled::parse(from)
+            }
+        }
+    )*};
+}

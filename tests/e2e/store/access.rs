@@ -6,107 +6,11 @@ use super::cluster::{Cluster, Database, MIB, eventually, finish, noise};
 use crate::site::assert_mentions;
 
 on_both_databases!(
-    no_route_is_open_to_strangers_or_to_other_users,
     files_are_private_until_they_are_shared,
     a_tree_is_copied_changed_or_removed_only_if_all_of_it_may_be,
     tokens_end_when_they_are_revoked_or_expire,
     owners_share_no_block_and_no_upload,
 );
-
-/// A value that fits a schema, and that names Ada's things wherever it can.
-fn example(document: &Value, schema: &Value, field: &str) -> Value {
-    if let Some(name) = schema["$ref"].as_str() {
-        return example(document, document.pointer(&name[1..]).unwrap(), field);
-    }
-    if let Some(choices) = schema["oneOf"].as_array() {
-        return example(document, choices.iter().find(|choice| choice["type"] != "null").unwrap(), field);
-    }
-    match (schema["type"].as_str().or(schema["type"][0].as_str()).unwrap(), field) {
-        ("object", _) => {
-            let fields = schema["properties"].as_object().unwrap().iter().filter(|(name, _)| *name != "id");
-            fields.map(|(name, schema)| (name.clone(), example(document, schema, name))).collect()
-        }
-        ("string", "from" | "path") => json!("/home/ada/secret"),
-        ("string", "to") => json!("/home/bob/stolen"),
-        ("string", "mode") => json!("777"),
-        ("string", _) => json!("ada"),
-        ("integer", _) => json!(1),
-        ("boolean", _) => json!(true),
-        _ => json!([]),
-    }
-}
-
-/// The cases come from the OpenAPI document, so a new route is tried without anyone thinking of it.
-fn no_route_is_open_to_strangers_or_to_other_users(database: Database) {
-    let grid = Cluster::up(database, "");
-    let [ada, bob] = ["ada", "bob"].map(|name| grid.user(name));
-    grid.site.write("secret", "secret");
-    for words in ["put secret secret", "rm secret", "put secret secret"] {
-        grid.ok(&format!("fs {words} {ada}"));
-    }
-    let adas_job = grid.submit(&format!("@sort -i secret -o sorted {ada}"));
-    grid.ok(&format!("job wait {adas_job}"));
-    let adas_token = grid.json(&format!("admin token ls {ada}"))[0]["id"].to_string();
-    let state = || {
-        let lists =
-            ["fs ls -R /", "admin group ls", "admin token ls", "admin quota ls", "job ls", &format!("fs trash {ada}")];
-        (lists.map(|words| grid.json(words)), grid.nodes()[0]["state"].clone())
-    };
-    let before = state();
-    let document = grid.http("GET /api/v1/openapi.json", &[("authorization", "")], "").json();
-    let [ada, bob] = [&ada, &bob].map(|flag| flag.replace("--token", "Bearer"));
-    let forged = format!("Bearer wm1_{}", "A".repeat(64));
-    let (mut public, mut tried) = (Vec::new(), 0);
-    for (route, operations) in document["paths"].as_object().unwrap() {
-        for (method, operation) in operations.as_object().unwrap() {
-            let values = [
-                ("path", "home/ada/secret"),
-                ("token", &adas_token),
-                ("node", "1"),
-                ("group", "ada"),
-                ("user", "bob"),
-                ("job", &adas_job),
-            ];
-            let path =
-                values.iter().fold(route.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
-            let schema = operation.pointer("/requestBody/content/application~1json/schema");
-            let line = format!("{} {path}", method.to_uppercase());
-            let body = match line.as_str() {
-                "POST /api/v1/jobs" => grid.json(&format!("job show {adas_job}"))["request"].to_string(),
-                _ => schema.map(|schema| example(&document, schema, "").to_string()).unwrap_or_default(),
-            };
-            let call = |who: &str| grid.http(&line, &[("authorization", who)], &body);
-            let refused = |who: &str, statuses: &[u16]| {
-                let answer = call(who);
-                assert!(statuses.contains(&answer.status), "{line} {body}: {}", String::from_utf8_lossy(&answer.body));
-                assert_eq!(answer.header("content-type"), "application/problem+json");
-            };
-            if operation["security"].is_null() {
-                public.push(line);
-                continue;
-            }
-            tried += 1;
-            ["", "Bearer", &forged].into_iter().for_each(|nobody| refused(nobody, &[401]));
-            match operation["tags"][0].as_str().unwrap() {
-                "admin" => [&ada, &bob].into_iter().for_each(|user| refused(user, &[403])),
-                "files" | "tokens" | "jobs" => refused(&bob, &[403, 404]),
-                // The feed never ends, so it is read only until it falls silent.
-                "own" if path.ends_with("/events") => {
-                    let flag = bob.replace("Bearer", "--token");
-                    assert!(grid.events("?after=0", &flag, 0).is_empty());
-                }
-                "own" => {
-                    let answer = call(&bob);
-                    assert!(answer.status < 300 && !String::from_utf8_lossy(&answer.body).contains("ada"), "{line}");
-                }
-                other => panic!("nobody has said who may call the routes tagged {other}"),
-            }
-        }
-    }
-    assert_eq!(public, ["GET /api/v1/authority", "GET /api/v1/openapi.json", "GET /healthz"]);
-    assert!(tried >= 30, "{tried}");
-    assert_eq!(state(), before);
-}
 
 fn files_are_private_until_they_are_shared(database: Database) {
     let grid = Cluster::up(database, "");

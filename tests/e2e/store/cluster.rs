@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
-use wasmill_api::Client;
+use wasmill_api::{Client, Trust};
 
 use super::postgres::Postgres;
 use crate::site::{PROGRAM, Site, children};
@@ -201,6 +201,13 @@ impl Cluster {
         said
     }
 
+    /// Runs a command with these lines on its standard input, and returns whether it succeeded and all that it printed.
+    pub fn typing(&self, words: &str, lines: &str) -> (bool, String) {
+        self.site.write("typed", lines);
+        let output = self.command(words).stdin(File::open(self.site.path("typed")).unwrap()).output().unwrap();
+        (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    }
+
     /// Puts this content at a path.
     #[track_caller]
     pub fn put(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -225,7 +232,7 @@ impl Cluster {
     }
 
     pub fn client(&self) -> Client {
-        Client::new(&self.url, self.token.parse().unwrap(), Duration::from_secs(30)).unwrap()
+        Client::new(&self.url, Trust::Token(self.token.parse().unwrap()), Duration::from_secs(30)).unwrap()
     }
 
     /// As the admin, unless the headers say who. `METHOD /path`.

@@ -13,6 +13,8 @@ macro_rules! on_both_databases {
 }
 
 mod access;
+mod accounts;
+mod budgets;
 mod cluster;
 mod crashes;
 mod daemons;
@@ -22,6 +24,9 @@ mod jobs;
 mod model;
 mod names;
 mod postgres;
+mod queues;
 mod rest;
+mod routes;
+mod sso;
 mod transfers;
 mod upkeep;

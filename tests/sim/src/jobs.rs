@@ -90,6 +90,7 @@ impl World {
             match self.jobs[job].state {
                 State::Waiting if is_open && self.now >= self.jobs[job].plan.arrives => {
                     let session = JobId(self.number());
+                    self.set_terms(job, session);
                     self.go_on(job, session, 0);
                 }
                 State::Planning(session, at, stage) if self.now >= at => self.go_on(job, session, stage),
@@ -111,7 +112,7 @@ impl World {
             return self.end_session(job, session, State::Committed);
         };
         let inputs = if matches!(kind, Kind::Map | Kind::MapOnly) { weights.len() } else { 0 };
-        let JobPlan { memory, may_use_less, speculates, .. } = self.jobs[job].plan;
+        let JobPlan { memory, may_use_less, speculates, most_running, .. } = self.jobs[job].plan;
         let stage = Stage {
             weights,
             places: (0..inputs).map(|index| self.places_of(job + index)).collect(),
@@ -121,6 +122,7 @@ impl World {
             leaves_segments: kind == Kind::Map,
             is_urgent: kind == Kind::Check,
             speculates,
+            most_running,
         };
         self.jobs[job].state = State::Running(session);
         self.schedule(Event::StageAdded(session, stage), None);
@@ -152,7 +154,7 @@ impl World {
                 self.jobs[job].journal.retain(|&task, _| task.0 <= map.stage && task != (map.stage, map.index));
                 self.jobs[job].state = State::Waiting;
             }
-            Action::Retry(_) | Action::SetAside(_) => {}
+            Action::Retry(_) | Action::SetAside(_) | Action::Preempted(_) | Action::Metered(..) => {}
         }
     }
 
@@ -193,5 +195,7 @@ fn name_of(action: &Action) -> &'static str {
         Action::JobTooLarge(..) => "JobTooLarge",
         Action::Diverged(..) => "Diverged",
         Action::SetAside(_) => "SetAside",
+        Action::Preempted(_) => "Preempted",
+        Action::Metered(..) => "Metered",
     }
 }

@@ -7,6 +7,7 @@
 //! `WASMILL_SEED=7 cargo test --release -p wasmill-sim --test seeds -- --nocapture` replays one seed with a trace.
 
 mod audit;
+pub mod contention;
 mod dice;
 mod faults;
 mod jobs;
@@ -17,6 +18,7 @@ pub mod scale;
 #[cfg(test)]
 mod scenarios;
 mod store;
+mod tenants;
 mod trace;
 mod world;
 

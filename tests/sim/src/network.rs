@@ -137,6 +137,9 @@ impl World {
         let (link, plan) = (Link(id, self.number()), self.node(id).plan);
         self.node(id).link = Some(link);
         self.coordinator.members.insert(id, link);
-        self.schedule(Event::NodeJoined(Place(id, plan.rack), plan.capacity), None);
+        self.schedule(
+            Event::NodeJoined(Place(id, plan.rack), plan.capacity, wasmill_job::DEFAULT_NODE_GROUP.into()),
+            None,
+        );
     }
 }

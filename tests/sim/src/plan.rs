@@ -1,5 +1,7 @@
 //! What a seed settles before the clock starts: the cluster, the work and the faults.
 
+use std::num::NonZero;
+
 use wasmill_core::Capacity;
 use wasmill_model::{NodeId, Size};
 
@@ -18,6 +20,8 @@ pub struct Plan {
     pub faults: Vec<(Millis, Fault)>,
     pub weather: Weather,
     pub heals_at: Millis,
+    /// Without them every job is in the one default queue.
+    pub has_tenants: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +39,7 @@ pub struct JobPlan {
     pub memory: Size,
     pub may_use_less: bool,
     pub speculates: bool,
+    pub most_running: Option<NonZero<u32>>,
     /// A map that gives another digest each time it runs.
     pub fickle_map: Option<u32>,
     /// A map that the tenant's code always fails.
@@ -86,7 +91,7 @@ impl Plan {
             lost: dice.one_of(&[0, 0, 2, 20]),
             failed_attempt: dice.one_of(&[0, 0, 20, 150]),
         };
-        Plan { nodes, jobs, blocks, faults, weather, heals_at }
+        Plan { nodes, jobs, blocks, faults, weather, heals_at, has_tenants: dice.percent(70) }
     }
 }
 
@@ -115,6 +120,7 @@ impl JobPlan {
             memory: dice.one_of(&[64, 64, 256, 256, 256, 512, 512, largest.0 >> 20, largest.0 >> 19].map(Size::mib)),
             may_use_less: dice.percent(50),
             speculates: dice.percent(80),
+            most_running: NonZero::new(dice.one_of(&[0, 0, 0, 0, 1, 3])),
             fickle_map: dice.percent(30).then(|| dice.within(0..=maps - 1) as u32),
             doomed_map: dice.percent(4).then(|| dice.within(0..=maps - 1) as u32),
         }

@@ -10,8 +10,10 @@ use wasmill_driver::{
     Capacity, Dispatch, Dispatcher, Driver, Error, Finished, Node, Observer, Place, Reporter, Tuning,
 };
 use wasmill_files::{Listing, Namespace};
-use wasmill_job::{AttemptId, Job, Manifest, ModuleKind, Outcome, Part, Report, Summary, Task, Work};
-use wasmill_model::{Blob, FileRef, InputFile, JobId, NodeId, Size, Staged};
+use wasmill_job::{
+    AttemptId, DEFAULT_NODE_GROUP, Job, Manifest, ModuleKind, Outcome, Part, Report, Summary, Task, Work,
+};
+use wasmill_model::{Blob, FileRef, InputFile, NodeId, Size, Staged};
 
 use crate::dice::Dice;
 
@@ -35,7 +37,7 @@ pub fn run(maps: u32, reducers: u32) -> Result<Summary, Error> {
     let (dispatcher, (orders, ordered)) = (Dispatcher::start(), mpsc::channel());
     let ((sent, taken), reporter) = (mpsc::sync_channel(REPORTS_IN_FLIGHT), dispatcher.reporter());
     std::thread::spawn(move || answer(&ordered, &sent, &reporter));
-    let join = |id| dispatcher.add_node(place(id), CAPACITY, InstantNode(orders.clone()));
+    let join = |id| dispatcher.add_node(place(id), CAPACITY, DEFAULT_NODE_GROUP, InstantNode(orders.clone()));
     let _members: Vec<_> = (0..NODES).map(join).collect();
 
     let job = Job {
@@ -44,7 +46,8 @@ pub fn run(maps: u32, reducers: u32) -> Result<Summary, Error> {
         reducers: Some(reducers),
         ..Job::default()
     };
-    let (session, store) = (dispatcher.session(JobId(1)), OneFile(u64::from(maps) * SPLIT));
+    let (session, store) =
+        (dispatcher.session(Default::default(), Default::default()), OneFile(u64::from(maps) * SPLIT));
     let driver =
         Driver { session: &session, store: &store, tuning: Tuning { split: Some(SPLIT), ..Tuning::default() } };
     let summary = driver.run(&job, &mut Pacer(taken));

@@ -33,6 +33,7 @@ pub struct World {
     pub dice: Dice,
     pub trace: Trace,
     pub weather: Weather,
+    pub has_tenants: bool,
     pub nodes: Vec<Node>,
     pub jobs: Vec<Job>,
     pub catalog: Catalog,
@@ -50,6 +51,7 @@ pub struct Coordinator {
     pub audit: Audit,
     pub members: BTreeMap<NodeId, Link>,
     pub starts_at: Millis,
+    pub has_queues: bool,
 }
 
 pub enum Due {
@@ -76,6 +78,7 @@ impl World {
             dice,
             trace,
             weather: plan.weather,
+            has_tenants: plan.has_tenants,
             nodes: plan.nodes.into_iter().map(Node::new).collect(),
             jobs: plan.jobs.into_iter().map(Job::new).collect(),
             catalog: Catalog::new(plan.blocks),
@@ -95,6 +98,7 @@ impl World {
         self.heal();
         self.run_until("a job did not end", |world| world.jobs.iter().all(Job::has_ended));
         self.run_until("a slot was never given back", |world| world.coordinator.audit.is_idle());
+        assert_eq!(self.coordinator.scheduler.load().map(|(used, _)| used), [0; 2], "a share was never given back");
         self.run_until("a block did not regain its replicas", World::are_blocks_settled);
     }
 
@@ -159,6 +163,7 @@ impl World {
     fn tick(&mut self) {
         self.after(TICK, Due::Tick);
         if self.now >= self.coordinator.starts_at {
+            self.meddle();
             self.node_ids().for_each(|id| self.keep_in_touch(id));
             self.schedule(Event::Tick, None);
             self.sync_journals();
@@ -170,6 +175,6 @@ impl World {
 impl Coordinator {
     fn new(starts_at: Millis) -> Coordinator {
         let (scheduler, audit, members) = Default::default();
-        Coordinator { scheduler, cluster: Cluster::new(PATIENCE), audit, members, starts_at }
+        Coordinator { scheduler, cluster: Cluster::new(PATIENCE), audit, members, starts_at, has_queues: false }
     }
 }

@@ -14,6 +14,9 @@ const MUST_OCCUR: [&[&str]; 5] = [
     &["Survey", "Inventory", "Copy", "Trim", "damaged replica", "finding", "failed transfer", "trim put off"],
     &[
         "commit",
+        "Preempted",
+        "moved job",
+        "queue at its most",
         "tenant's fault",
         "speculative copy",
         "urgent beyond the cores",

@@ -1,15 +1,21 @@
 //! One method for each route that takes and gives JSON.
 
+use std::collections::BTreeMap;
+
 use ureq::http::Method;
-use wasmill_job::{Job, JobId, JobInfo, Listed, TaskInfo, TaskLog};
+use wasmill_job::{
+    BudgetUse, Job, JobChange, JobId, JobInfo, Listed, Policy, PolicyVersion, QueueInfo, QueueSettings, TaskInfo,
+    TaskLog, UsageRow, Why,
+};
 use wasmill_model::{
-    Change, Entry, Fsck, GridPath, Group, NewToken, NodeId, NodeInfo, Page, Quota, QuotaUse, TokenId, TokenInfo,
-    Trashed, User,
+    AuditEntry, Change, Entry, Fsck, GridPath, Group, GroupChange, NewToken, NewUser, NodeId, NodeInfo, Page, Quota,
+    QuotaUse, TokenId, TokenInfo, TokenRequest, Trashed, User, UserChange,
 };
 
 use crate::{
-    AfterQuery, Client, Error, FsckQuery, JobsQuery, JoinTokenRequest, ListQuery, NodeChange, RemoveNodeQuery,
-    RemoveQuery, Restore, TokenRequest, Transfer, TrashQuery, WaitQuery,
+    AfterQuery, AuditQuery, Client, EditQuery, Error, FsckQuery, JobsQuery, JoinTokenRequest, Link, ListQuery,
+    NodeChange, PasswordChange, RemoveNodeQuery, RemoveQuery, RemoveUserQuery, Restore, SignIn, Transfer, TrashQuery,
+    UsageQuery, WaitQuery,
 };
 
 type Result<T> = std::result::Result<T, Error>;
@@ -72,8 +78,44 @@ impl Client {
         self.get("users", None, &())
     }
 
-    pub fn add_user(&self, user: &User) -> Result<User> {
+    pub fn add_user(&self, user: &NewUser) -> Result<User> {
         self.change(Method::POST, ("users", None), &(), user)
+    }
+
+    pub fn user(&self, name: &str) -> Result<User> {
+        self.get(&format!("users/{name}"), None, &())
+    }
+
+    pub fn change_user(&self, name: &str, change: &UserChange) -> Result<User> {
+        self.change(Method::PATCH, (&format!("users/{name}"), None), &(), change)
+    }
+
+    pub fn remove_user(&self, name: &str, query: &RemoveUserQuery) -> Result<()> {
+        self.change(Method::DELETE, (&format!("users/{name}"), None), query, &())
+    }
+
+    pub fn set_password(&self, name: &str, change: &PasswordChange) -> Result<()> {
+        self.change(Method::PUT, (&format!("users/{name}/password"), None), &(), change)
+    }
+
+    pub fn create_link(&self, name: &str) -> Result<Link> {
+        self.change(Method::POST, (&format!("users/{name}/links"), None), &(), &())
+    }
+
+    pub fn sign_in(&self, proof: &SignIn) -> Result<NewToken> {
+        self.change(Method::POST, ("sessions", None), &(), proof)
+    }
+
+    pub fn sign_out(&self) -> Result<()> {
+        self.change(Method::DELETE, ("sessions", None), &(), &())
+    }
+
+    pub fn change_group(&self, name: &str, change: &GroupChange) -> Result<Group> {
+        self.change(Method::PATCH, (&format!("groups/{name}"), None), &(), change)
+    }
+
+    pub fn remove_group(&self, name: &str) -> Result<()> {
+        self.change(Method::DELETE, (&format!("groups/{name}"), None), &(), &())
     }
 
     pub fn groups(&self) -> Result<Vec<Group>> {
@@ -129,6 +171,14 @@ impl Client {
         self.get(&format!("jobs/{id}"), None, &WaitQuery { wait: Some(wait) })
     }
 
+    pub fn change_job(&self, id: JobId, change: &JobChange) -> Result<JobInfo> {
+        self.change(Method::PATCH, (&format!("jobs/{id}"), None), &(), change)
+    }
+
+    pub fn why(&self, id: JobId) -> Result<Why> {
+        self.get(&format!("jobs/{id}/why"), None, &())
+    }
+
     pub fn kill(&self, id: JobId) -> Result<JobInfo> {
         self.change(Method::POST, (&format!("jobs/{id}/kill"), None), &(), &())
     }
@@ -139,6 +189,46 @@ impl Client {
 
     pub fn logs(&self, id: JobId, after: Option<u64>) -> Result<Listed<TaskLog>> {
         self.get(&format!("jobs/{id}/logs"), None, &AfterQuery { after })
+    }
+
+    pub fn queues(&self) -> Result<Vec<QueueInfo>> {
+        self.get("queues", None, &())
+    }
+
+    pub fn add_queue(&self, queue: &QueueSettings, query: &EditQuery) -> Result<PolicyVersion> {
+        self.change(Method::POST, ("queues", None), query, queue)
+    }
+
+    pub fn change_queues(
+        &self,
+        patches: &BTreeMap<String, serde_json::Value>,
+        query: &EditQuery,
+    ) -> Result<PolicyVersion> {
+        self.change(Method::PATCH, ("queues", None), query, patches)
+    }
+
+    pub fn remove_queue(&self, name: &str, query: &EditQuery) -> Result<PolicyVersion> {
+        self.change(Method::DELETE, (&format!("queues/{name}"), None), query, &())
+    }
+
+    pub fn policy(&self) -> Result<PolicyVersion> {
+        self.get("policy", None, &())
+    }
+
+    pub fn set_policy(&self, policy: &Policy, query: &EditQuery) -> Result<PolicyVersion> {
+        self.change(Method::PUT, ("policy", None), query, policy)
+    }
+
+    pub fn usage(&self, query: &UsageQuery) -> Result<Vec<UsageRow>> {
+        self.get("usage", None, query)
+    }
+
+    pub fn budgets(&self) -> Result<Vec<BudgetUse>> {
+        self.get("budgets", None, &())
+    }
+
+    pub fn audit(&self, query: &AuditQuery) -> Result<Listed<AuditEntry>> {
+        self.get("audit", None, query)
     }
 
     pub fn fsck(&self, query: &FsckQuery) -> Result<Fsck> {

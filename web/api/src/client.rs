@@ -27,9 +27,17 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub struct Client {
     agent: Agent,
     url: String,
-    token: ApiToken,
+    token: Option<ApiToken>,
     patience: Duration,
     has_reached: AtomicBool,
+}
+
+/// What a client knows of a grid beforehand.
+pub enum Trust {
+    /// A token to sign its requests with, which pins the grid's own authority.
+    Token(ApiToken),
+    /// Only that pin, if even that. Such a client can only sign in.
+    Stranger(Option<[u8; 16]>),
 }
 
 /// Why a call failed.
@@ -51,6 +59,13 @@ pub enum Error {
     Local(io::Error),
 }
 
+impl Trust {
+    /// That of someone who has the certificate of the grid's own authority, in PEM.
+    pub fn authority(pem: &[u8]) -> Option<Trust> {
+        Certificate::from_pem(pem).ok().map(|own| Trust::Stranger(Some(ApiToken::pin(own.der()))))
+    }
+}
+
 impl Error {
     /// Why the grid refused, if it did.
     pub fn reason(&self) -> Option<Reason> {
@@ -60,16 +75,25 @@ impl Error {
         }
     }
 
-    /// Whether the same call may succeed later.
+    /// Whether the same call may succeed soon.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Error::Unreachable { .. }) || self.reason() == Some(Reason::Unavailable)
+        match self {
+            Error::Refused(Problem { reason: Reason::TooMany, retry_after, .. }) => {
+                retry_after.is_some_and(|it| it <= 2)
+            }
+            _ => matches!(self, Error::Unreachable { .. }) || self.reason() == Some(Reason::Unavailable),
+        }
     }
 }
 
 impl Client {
     /// Over HTTPS it trusts the system's authorities, and the grid's own if that is the one which the token pins.
     /// Once it has reached the grid, it rides out failures that last less than `patience`.
-    pub fn new(url: &str, token: ApiToken, patience: Duration) -> Result<Client, Error> {
+    pub fn new(url: &str, trust: Trust, patience: Duration) -> Result<Client, Error> {
+        let (pin, token) = match trust {
+            Trust::Token(token) => (Some(token.pin), Some(token)),
+            Trust::Stranger(pin) => (pin, None),
+        };
         let url = url.trim().trim_end_matches('/');
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.ok_or_else(|| Error::Url(url.into()))?;
@@ -81,7 +105,7 @@ impl Client {
             let mut response =
                 client.agent.get(format!("{url}/api/v1/authority")).call().map_err(|error| client.lost(error))?;
             let own = response.body_mut().read_to_vec().ok().and_then(|pem| Certificate::from_pem(&pem).ok());
-            roots.extend(own.filter(|own| ApiToken::pin(own.der()) == client.token.pin));
+            roots.extend(own.filter(|own| Some(ApiToken::pin(own.der())) == pin));
             roots.extend(
                 rustls_native_certs::load_native_certs().certs.iter().map(|der| Certificate::from_der(der).to_owned()),
             );
@@ -102,7 +126,9 @@ impl Client {
         let query = serde_urlencoded::to_string(query).expect("queries are flat");
         let uri = format!("{}/api/v1/{}?{query}", self.url, utf8_percent_encode(&text, ESCAPED));
         let request = Request::builder().method(method).uri(uri.trim_end_matches('?'));
-        request.header(header::AUTHORIZATION, format!("Bearer {}", self.token))
+        self.token
+            .iter()
+            .fold(request, |request, token| request.header(header::AUTHORIZATION, format!("Bearer {token}")))
     }
 
     /// Sends a request once.
@@ -116,7 +142,9 @@ impl Client {
         }
         let document = response.body_mut().read_to_vec().ok().and_then(|text| serde_json::from_slice(&text).ok());
         Err(match (document, status.as_u16()) {
-            (Some(ProblemDocument { reason, detail, .. }), _) => Problem { reason, detail }.into(),
+            (Some(ProblemDocument { reason, detail, retry_after, .. }), _) => {
+                Problem { reason, detail, retry_after }.into()
+            }
             // From a proxy whose coordinator is restarting.
             (None, 502..=504) => self.lost(status),
             (None, _) => Error::Garbled { url: self.url.clone(), cause: status.to_string() },

@@ -3,10 +3,12 @@
 
 mod calls;
 mod client;
+mod tenants;
 mod transfer;
 
-pub use client::{Client, Error};
+pub use client::{Client, Error, Trust};
 use serde::{Deserialize, Serialize};
+pub use tenants::{AuditQuery, EditQuery, Link, PasswordChange, RemoveUserQuery, SignIn, UsageQuery, usage_csv};
 pub use transfer::Version;
 use utoipa::{IntoParams, ToSchema};
 use wasmill_job::JobState;
@@ -30,6 +32,9 @@ pub struct ProblemDocument {
     pub reason: Reason,
     /// What went wrong, and what to do about it.
     pub detail: String,
+    /// In how many seconds the same request will be within its limit, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
 }
 
 /// Which page of a listing.
@@ -149,6 +154,10 @@ pub struct JobsQuery {
     pub state: Option<JobState>,
     /// Only this user's.
     pub user: Option<String>,
+    /// Only those in this queue or beneath it.
+    pub queue: Option<String>,
+    /// Only those with this text in their number, user, modules, labels or paths.
+    pub search: Option<String>,
     /// Only those with these labels, written `NAME=VALUE` with commas between.
     pub label: Option<String>,
     /// The `next` of the page before.
@@ -189,28 +198,22 @@ pub struct Restore {
     pub to: Option<GridPath>,
 }
 
-/// An API token to make.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct TokenRequest {
-    /// Whom it is for, if not the caller. Only an admin may name another.
-    pub user: Option<String>,
-    /// How long it lasts, if not until it is revoked.
-    pub seconds: Option<u64>,
-}
-
 /// A join token to make.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JoinTokenRequest {
     /// How long it lasts, if not an hour.
     pub seconds: Option<u64>,
+    /// The node group that its nodes are in, if not `default`.
+    pub node_group: Option<String>,
 }
 
-/// What to change about a node.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+/// What to change about a node. What is left out stays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct NodeChange {
-    /// Whether its replicas are to be moved to other nodes.
-    pub draining: bool,
+    /// Whether its replicas and tasks are to be moved to other nodes.
+    pub draining: Option<bool>,
+    /// The node group whose jobs it is to run. What it is running is run again elsewhere.
+    pub node_group: Option<String>,
 }

@@ -1,7 +1,6 @@
 //! The parts of a request, each bounded, and each refused with a problem document.
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream};
@@ -15,10 +14,10 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::StreamReader;
 use wasmill_api::IDEMPOTENCY_KEY;
-use wasmill_coordinator::Coordinator;
 use wasmill_model::{Caller, GridPath, Reason, Retry};
 
 use crate::Result;
+use crate::guard::Visitor;
 use crate::problem::Refused;
 
 /// A JSON body holds a few paths or names.
@@ -53,15 +52,11 @@ struct Lingering {
     is_coming: bool,
 }
 
-impl FromRequestParts<Arc<Coordinator>> for Signed {
+impl<S: Send + Sync> FromRequestParts<S> for Signed {
     type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, grid: &Arc<Coordinator>) -> Result<Signed> {
-        let text = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let token =
-            text.and_then(|text| text.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let missing = || Reason::Unauthenticated.because("send an API token, as `Authorization: Bearer TOKEN`");
-        let mut caller = grid.authenticate(token.ok_or_else(missing)?.1).await?;
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Signed> {
+        let mut caller = parts.extensions.get::<Visitor>().expect("the guard is before every route").caller.clone()?;
         if let Some(key) = parts.headers.get(IDEMPOTENCY_KEY) {
             let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
             let key = key.ok_or_else(|| Reason::Invalid.because("an idempotency key is 1 to 255 ASCII characters"))?;
@@ -124,6 +119,10 @@ impl<S: Send + Sync, T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<S> f
 impl<T, const MAX_BYTES: u64> Sent<T, MAX_BYTES> {
     pub fn by(self, Signed(caller): Signed) -> (Caller, T) {
         (caller.sending(self.1), self.0)
+    }
+
+    pub fn by_anyone(self) -> T {
+        self.0
     }
 }
 

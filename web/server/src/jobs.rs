@@ -9,8 +9,8 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{Stream, StreamExt, stream};
 use wasmill_api::{AfterQuery, JobsQuery, MAX_WAIT_SECONDS, WaitQuery};
-use wasmill_coordinator::JobFilter;
-use wasmill_job::{Job, JobEvent, JobId, JobInfo, JobState, Listed, TaskInfo, TaskLog};
+use wasmill_coordinator::{JobFilter, Pass};
+use wasmill_job::{Job, JobChange, JobEvent, JobId, JobInfo, JobState, Listed, TaskInfo, TaskLog, Why};
 
 use crate::extract::{Asked, Named, Sent, Signed, invalid};
 use crate::{Grid, Result};
@@ -23,7 +23,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 ///
 /// Its modules, side files, inputs and output are paths on the grid; those that do not start with `/` are in your
 /// home. It is checked whole before it is accepted, and reads its inputs as they are now.
-#[utoipa::path(post, path = "/api/v1/jobs", tag = "files", params(WaitQuery), request_body = Job,
+#[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", params(WaitQuery), request_body = Job,
     responses((status = CREATED, description = "The job", body = JobInfo)))]
 pub async fn submit(
     signed: Signed,
@@ -37,7 +37,7 @@ pub async fn submit(
     Ok((StatusCode::CREATED, location, Json(grid.job(&caller, id, wait).await?)).into_response())
 }
 
-/// List your jobs, newest first. An admin sees everyone's.
+/// List your jobs, those shared with you and those in queues that you run, newest first. An admin sees everyone's.
 #[utoipa::path(get, path = "/api/v1/jobs", tag = "own", params(JobsQuery),
     responses((status = OK, description = "One page", body = Listed<JobInfo>)))]
 pub async fn list_jobs(
@@ -45,10 +45,12 @@ pub async fn list_jobs(
     State(grid): Grid,
     Asked(query): Asked<JobsQuery>,
 ) -> Result<Json<Listed<JobInfo>>> {
-    let labels = query.label.iter().flat_map(|labels| labels.split(',')).map(|label| label.parse().map_err(invalid));
-    let filter =
-        JobFilter { state: query.state, user: query.user, labels: labels.collect::<Result<_>>()?, after: query.after };
-    Ok(Json(grid.list_jobs(&caller, &filter).await?))
+    Ok(Json(grid.list_jobs(&caller, &filter(query)?).await?))
+}
+
+pub fn filter(JobsQuery { state, user, queue, search, label, after }: JobsQuery) -> Result<JobFilter> {
+    let labels = label.iter().flat_map(|labels| labels.split(',')).map(|label| label.parse().map_err(invalid));
+    Ok(JobFilter { state, user, queue, search, labels: labels.collect::<Result<_>>()?, after })
 }
 
 /// Describe a job: its state, progress, usage and counters, or why it failed.
@@ -61,6 +63,26 @@ pub async fn job(
     Asked(query): Asked<WaitQuery>,
 ) -> Result<Json<JobInfo>> {
     Ok(Json(grid.job(&caller, id, wait(&query)?).await?))
+}
+
+/// Move a running job to another queue or change its priority, or say who may see any job.
+#[utoipa::path(patch, path = "/api/v1/jobs/{job}", tag = "jobs", params(("job" = JobId, Path)), request_body = JobChange,
+    responses((status = OK, description = "The job", body = JobInfo)))]
+pub async fn change_job(
+    signed: Signed,
+    State(grid): Grid,
+    Named(id): Named<JobId>,
+    sent: Sent<JobChange>,
+) -> Result<Json<JobInfo>> {
+    let (caller, change) = sent.by(signed);
+    Ok(Json(grid.change_job(&caller, id, change).await?))
+}
+
+/// Say which limit keeps a job waiting.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/why", tag = "jobs", params(("job" = JobId, Path)),
+    responses((status = OK, description = "The limit, also in plain words", body = Why)))]
+pub async fn why(Signed(caller): Signed, State(grid): Grid, Named(id): Named<JobId>) -> Result<Json<Why>> {
+    Ok(Json(grid.why(&caller, id).await?))
 }
 
 /// Stop a job, unless it has ended.
@@ -98,7 +120,7 @@ pub async fn logs(
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/progress", tag = "jobs", params(("job" = JobId, Path)),
     responses((status = OK, description = "Each event's data", body = JobInfo, content_type = "text/event-stream")))]
 pub async fn progress(Signed(caller): Signed, State(grid): Grid, Named(id): Named<JobId>) -> Result<Response> {
-    let first = grid.job(&caller, id, Duration::ZERO).await?;
+    let (pass, first) = (grid.admit_stream(&caller).await?, grid.job(&caller, id, Duration::ZERO).await?);
     let later = stream::unfold(first.state, move |state| {
         let (grid, caller) = (grid.clone(), caller.clone());
         detached(async move {
@@ -108,10 +130,10 @@ pub async fn progress(Signed(caller): Signed, State(grid): Grid, Named(id): Name
             Some((info, state))
         })
     });
-    Ok(events(stream::iter([first]).chain(later).map(|info| Event::default().json_data(info))))
+    Ok(events(pass, stream::iter([first]).chain(later).map(|info| Event::default().json_data(info))))
 }
 
-/// Follow all jobs that you may see, as server-sent events: each change of state, with the usage at the end.
+/// Follow your own jobs, or as an admin all, as server-sent events: each change of state, with the usage at the end.
 ///
 /// It starts from now, or after the event that `after` or `Last-Event-ID` names. Events are kept as long as jobs.
 #[utoipa::path(get, path = "/api/v1/events", tag = "own", params(AfterQuery),
@@ -122,6 +144,7 @@ pub async fn feed(
     Asked(query): Asked<AfterQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
+    let pass = grid.admit_stream(&caller).await?;
     let last = headers
         .get("last-event-id")
         .map(|id| id.to_str().ok().and_then(|id| id.parse().ok()).ok_or_else(|| invalid("Last-Event-ID is a number")));
@@ -139,14 +162,18 @@ pub async fn feed(
     // The first gives a client that hears nothing else a place to go on from.
     let start = stream::iter([Ok(Event::default().id(after.to_string()))]);
     Ok(events(
+        pass,
         start.chain(
             pages.flat_map(stream::iter).map(|event| Event::default().id(event.id.to_string()).json_data(event)),
         ),
     ))
 }
 
-fn events(events: impl Stream<Item = std::result::Result<Event, axum::Error>> + Send + 'static) -> Response {
-    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
+fn events(
+    pass: Pass,
+    events: impl Stream<Item = std::result::Result<Event, axum::Error>> + Send + 'static,
+) -> Response {
+    Sse::new(events.inspect(move |_| _ = &pass)).keep_alive(KeepAlive::default()).into_response()
 }
 
 /// Goes on whether or not a slow client is being waited for, so that it never sits on a connection to the database.

@@ -3,13 +3,16 @@
 
 mod content;
 mod extract;
+mod guard;
 mod jobs;
 mod listen;
 mod names;
 mod people;
 mod problem;
+mod queues;
 mod routes;
 mod running;
+mod sessions;
 
 use std::sync::Arc;
 

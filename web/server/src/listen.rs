@@ -1,7 +1,7 @@
 //! Serves the routes on a socket, over TLS or in plain.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use wasmill_coordinator::Coordinator;
 
+use crate::guard::Door;
 use crate::routes::router;
 
 /// A client that takes longer over a request's head, or is idle for longer, is hung up on.
@@ -39,11 +40,12 @@ pub async fn serve(
     grid: Arc<Coordinator>,
     listener: TcpListener,
     tls: Option<Tls>,
+    is_proxied: bool,
 ) -> io::Result<BoxFuture<'static, io::Result<()>>> {
     listener.set_nonblocking(true)?;
     let mut server = axum_server::from_tcp(listener)?.first_request_timeout(HEAD_TIMEOUT);
     server.http_builder().http1().header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-    let service = router(grid.clone()).into_make_service();
+    let service = router(Door { grid: grid.clone(), is_proxied }).into_make_service_with_connect_info::<SocketAddr>();
     let Some(tls) = tls else { return Ok(server.acceptor(NoDelayAcceptor::new()).serve(service).boxed()) };
     let config = load(&grid, &tls).await?;
     let acceptor = RustlsAcceptor::new(config.clone()).acceptor(NoDelayAcceptor::new());

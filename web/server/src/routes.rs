@@ -12,17 +12,21 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
 use wasmill_api::ProblemDocument;
 use wasmill_coordinator::Coordinator;
-use wasmill_model::{BlockId, Reason};
+use wasmill_model::{AuditKind, BlockId, Reason};
 
+use crate::guard::{Door, guard};
 use crate::problem::Refused;
-use crate::{content, jobs, names, people, running};
+use crate::{content, jobs, names, people, queues, running, sessions};
 
 /// Each route's tag says who may call it.
-const TAGS: [(&str, &str); 6] = [
+const TAGS: [(&str, &str); 9] = [
     ("files", "For whoever the permissions of the files allow"),
+    ("self", "For any token, about itself"),
     ("own", "For every user, about that user's own things"),
-    ("jobs", "For a job's submitter, and for admins"),
-    ("tokens", "For a token's own user, and for admins"),
+    ("jobs", "For a job's submitter, those whom it is shared with, the admins of its queue, and admins"),
+    ("tokens", "For the user whom it concerns, and for whoever manages that user"),
+    ("users", "For admins, and for a provisioning token about the users of its group"),
+    ("queues", "For admins, and for the admins of a queue about that queue and those beneath it"),
     ("admin", "For admins"),
     ("public", "For anyone, with no token"),
 ];
@@ -42,13 +46,27 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
         routes!(names::trash, names::empty_trash),
         routes!(names::restore),
         routes!(jobs::submit, jobs::list_jobs),
-        routes!(jobs::job),
+        routes!(jobs::job, jobs::change_job),
+        routes!(jobs::why),
         routes!(jobs::kill),
         routes!(jobs::tasks),
         routes!(jobs::logs),
         routes!(jobs::progress),
         routes!(jobs::feed),
+        routes!(queues::queues, queues::add_queue, queues::change_queues),
+        routes!(queues::change_queue, queues::remove_queue),
+        routes!(queues::policy, queues::set_policy),
+        routes!(queues::usage),
+        routes!(queues::budgets),
+        routes!(sessions::sign_in, sessions::sign_out),
+        routes!(sessions::begin_sso),
+        routes!(sessions::finish_sso),
         routes!(people::me),
+        routes!(people::user, people::change_user, people::remove_user),
+        routes!(people::set_password),
+        routes!(people::create_link),
+        routes!(people::change_group, people::remove_group),
+        routes!(running::audit),
         routes!(people::users, people::add_user),
         routes!(people::groups, people::add_group),
         routes!(people::add_member, people::remove_member),
@@ -67,7 +85,7 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
     .into_iter()
 }
 
-pub fn router(grid: Arc<Coordinator>) -> Router {
+pub fn router(door: Door) -> Router {
     let mut router = Router::new();
     for (_, paths, methods) in all() {
         for path in paths.paths.keys() {
@@ -88,7 +106,8 @@ pub fn router(grid: Arc<Coordinator>) -> Router {
                 Reason::Invalid.because(format_args!("this route takes no {method}; {advice}")),
             )
         })
-        .with_state(grid)
+        .with_state(door.grid.clone())
+        .layer(axum::middleware::from_fn_with_state(door, guard))
 }
 
 /// Fetch this document.
@@ -106,6 +125,7 @@ fn describe() -> OpenApi {
     components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.insert(ProblemDocument::name().into(), ProblemDocument::schema());
     components.schemas.insert(Reason::name().into(), Reason::schema());
+    components.schemas.insert(AuditKind::name().into(), AuditKind::schema());
     components.schemas.insert(BlockId::name().into(), BlockId::schema());
     for (path, mut item) in std::mem::take(&mut document.paths.paths) {
         item.get.iter_mut().for_each(|operation| complete(operation, &path, false));
@@ -125,6 +145,7 @@ fn complete(operation: &mut Operation, path: &str, is_mutation: bool) {
     if operation.tags.iter().flatten().all(|tag| tag != "public") {
         operation.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
     }
+    let is_signed = operation.security.is_some();
     let mut add = |name: &str, place, required, description: &str| {
         let parameter =
             ParameterBuilder::new().name(name).parameter_in(place).required(required).description(Some(description));
@@ -133,7 +154,7 @@ fn complete(operation: &mut Operation, path: &str, is_mutation: bool) {
     if path.ends_with(REST_OF_PATH) {
         add("path", ParameterIn::Path, Required::True, "A path on the grid. Its slashes may be escaped or not.");
     }
-    if is_mutation {
+    if is_mutation && is_signed {
         let description =
             "Sent again with the same key within a day, the request takes effect once and gets its first answer.";
         add("Idempotency-Key", ParameterIn::Header, Required::False, description);

@@ -5,8 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use wasmill_api::{FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
-use wasmill_model::{Entry, Fsck, NewToken, NodeId, NodeInfo, Quota, QuotaUse};
+use wasmill_api::{AuditQuery, FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
+use wasmill_job::Listed;
+use wasmill_model::{AuditEntry, Entry, Fsck, NewToken, NodeId, NodeInfo, Quota, QuotaUse};
 
 use crate::extract::{Asked, At, Named, Sent, Signed};
 use crate::{Grid, Result};
@@ -35,7 +36,7 @@ pub async fn create_join_token(
 ) -> Result<(StatusCode, Json<NewToken>)> {
     let (caller, request) = sent.by(signed);
     let lifetime = Duration::from_secs(request.seconds.unwrap_or(JOIN_TOKEN_SECONDS));
-    Ok((StatusCode::CREATED, Json(grid.create_join_token(&caller, lifetime).await?)))
+    Ok((StatusCode::CREATED, Json(grid.create_join_token(&caller, lifetime, request.node_group.as_deref()).await?)))
 }
 
 /// List the nodes.
@@ -44,7 +45,7 @@ pub async fn nodes(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Vec
     Ok(Json(grid.nodes(&caller).await?))
 }
 
-/// Start or stop draining a node.
+/// Start or stop draining a node, or put it in another node group.
 #[utoipa::path(patch, path = "/api/v1/nodes/{node}", tag = "admin", params(("node" = NodeId, Path)), request_body = NodeChange,
     responses((status = OK, description = "The node", body = NodeInfo)))]
 pub async fn change_node(
@@ -54,7 +55,7 @@ pub async fn change_node(
     sent: Sent<NodeChange>,
 ) -> Result<Json<NodeInfo>> {
     let (caller, change) = sent.by(signed);
-    Ok(Json(grid.drain(&caller, node, change.draining).await?))
+    Ok(Json(grid.change_node(&caller, node, change.draining, change.node_group).await?))
 }
 
 /// Take a node out of the grid for good.
@@ -89,4 +90,15 @@ pub async fn set_quota(signed: Signed, State(grid): Grid, At(path): At, sent: Se
     responses((status = OK, description = "What was found in one page of blocks", body = Fsck)))]
 pub async fn fsck(Signed(caller): Signed, State(grid): Grid, Asked(query): Asked<FsckQuery>) -> Result<Json<Fsck>> {
     Ok(Json(grid.fsck(&caller, query.after.unwrap_or_default(), query.quick).await?))
+}
+
+/// Read the audit log, newest first: sign-ins, refusals, all that admins change, and changes of accounts and queues.
+#[utoipa::path(get, path = "/api/v1/audit", tag = "admin", params(AuditQuery),
+    responses((status = OK, description = "One page", body = Listed<AuditEntry>)))]
+pub async fn audit(
+    Signed(caller): Signed,
+    State(grid): Grid,
+    Asked(query): Asked<AuditQuery>,
+) -> Result<Json<Listed<AuditEntry>>> {
+    Ok(Json(grid.audit(&caller, query.user, query.kind, query.after).await?))
 }

@@ -2,13 +2,14 @@
 
 use std::io::{ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use humantime::Duration;
-use wasmill_coordinator::{Config, Coordinator, Periods};
+use wasmill_coordinator::{Config, Coordinator, Periods, Sso};
 use wasmill_server::Tls;
 
 use super::Stopped;
@@ -51,9 +52,55 @@ pub struct Settings {
     /// How long a job that has ended is kept, with its tasks and logs
     #[arg(long, value_name = "TIME", env = "WASMILL_KEEP_JOBS", default_value = "7d")]
     keep_jobs: Duration,
+    /// How long the audit log and the usage report go back
+    #[arg(long, value_name = "TIME", env = "WASMILL_KEEP_RECORDS", default_value = "400d")]
+    keep_records: Duration,
+    /// How long someone stays signed in
+    #[arg(long, value_name = "TIME", env = "WASMILL_SESSION_LIFETIME", default_value = "24h", value_parser = lifetime)]
+    session_lifetime: Duration,
+    /// How many requests each user but an admin may make, with a burst of twice as many
+    #[arg(long, value_name = "N", env = "WASMILL_REQUESTS_PER_SECOND", default_value = "500")]
+    requests_per_second: NonZero<u32>,
     /// How long certificates last. Each is renewed after a third of that
     #[arg(long, value_name = "TIME", env = "WASMILL_CERTIFICATE_LIFETIME", default_value = "90d", value_parser = lifetime)]
     certificate_lifetime: Duration,
+    #[command(flatten)]
+    sso: SsoSettings,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Single sign-on")]
+struct SsoSettings {
+    /// An OpenID Connect provider, at which the grid's address with /api/v1/sso/callback is registered
+    #[arg(long, value_name = "URL", env = "WASMILL_OIDC_ISSUER")]
+    oidc_issuer: Option<String>,
+    /// The grid's name there
+    #[arg(long, value_name = "ID", env = "WASMILL_OIDC_CLIENT_ID", default_value = "wasmill")]
+    oidc_client_id: String,
+    /// Its secret there
+    #[arg(long, value_name = "SECRET", env = "WASMILL_OIDC_CLIENT_SECRET", hide_env_values = true)]
+    oidc_client_secret: Option<String>,
+    /// Lets in the members of one of its groups, or with * everyone, as members of one of the grid's; may be repeated
+    #[arg(long, value_name = "THEIRS=OURS", env = "WASMILL_OIDC_GROUP", value_parser = mapping)]
+    oidc_group: Vec<(String, String)>,
+    /// Lets in the members of one of its groups as admins
+    #[arg(long, value_name = "THEIRS", env = "WASMILL_OIDC_ADMIN_GROUP")]
+    oidc_admin_group: Option<String>,
+    /// The scopes to ask for, beside openid
+    #[arg(
+        long,
+        value_name = "SCOPES",
+        env = "WASMILL_OIDC_SCOPES",
+        value_delimiter = ',',
+        default_value = "profile,email,groups"
+    )]
+    oidc_scopes: Vec<String>,
+    /// The claim that names a new account
+    #[arg(long, value_name = "CLAIM", env = "WASMILL_OIDC_NAME_CLAIM", default_value = "preferred_username")]
+    oidc_name_claim: String,
+    /// The claim that lists someone's groups
+    #[arg(long, value_name = "CLAIM", env = "WASMILL_OIDC_GROUPS_CLAIM", default_value = "groups")]
+    oidc_groups_claim: String,
 }
 
 /// A coordinator that nodes can reach, and clients not yet.
@@ -99,9 +146,15 @@ impl Settings {
             keep_trash: *self.keep_trash,
             keep_uploads: *self.keep_uploads,
             keep_jobs: *self.keep_jobs,
+            keep_records: *self.keep_records,
+            session_lifetime: *self.session_lifetime,
             certificate_lifetime: *self.certificate_lifetime,
         };
+        let own = format!("{}://{}", scheme(&tls), public.with_port(bound.port()));
         let config = Config {
+            url: public.url.clone().filter(|_| self.behind_proxy || tls.is_some()).unwrap_or(own),
+            sso: self.sso.provider()?,
+            requests_per_second: self.requests_per_second.get(),
             dir: dir.into(),
             database: self.database,
             socket,
@@ -110,6 +163,26 @@ impl Settings {
         };
         let grid = Coordinator::start(config).await?;
         Ok(Leader { grid, dir: dir.into(), listener, bound, public, tls, is_proxied: self.behind_proxy })
+    }
+}
+
+impl SsoSettings {
+    fn provider(self) -> anyhow::Result<Option<Sso>> {
+        let Some(issuer) = self.oidc_issuer else {
+            let is_begun =
+                self.oidc_client_secret.is_some() || self.oidc_admin_group.is_some() || !self.oidc_group.is_empty();
+            return if is_begun { bail!("single sign-on needs --oidc-issuer") } else { Ok(None) };
+        };
+        Ok(Some(Sso {
+            issuer,
+            client_id: self.oidc_client_id,
+            client_secret: self.oidc_client_secret,
+            scopes: self.oidc_scopes,
+            name_claim: self.oidc_name_claim,
+            groups_claim: self.oidc_groups_claim,
+            groups: self.oidc_group,
+            admin_group: self.oidc_admin_group,
+        }))
     }
 }
 
@@ -127,16 +200,14 @@ impl Leader {
 
     /// Serves clients until the process is asked to stop, or another coordinator takes over.
     pub async fn serve(self, sign_in: bool, stopped: Stopped) -> anyhow::Result<()> {
-        let (scheme, token) =
-            (if self.tls.is_some() { "https" } else { "http" }, self.dir.join(Coordinator::TOKEN_FILE));
-        let own = format!("{scheme}://{}", self.public.with_port(self.bound.port()));
-        let url = self.public.url.clone().filter(|_| self.is_proxied || self.tls.is_some()).unwrap_or(own);
+        let (scheme, token, url) =
+            (scheme(&self.tls), self.dir.join(Coordinator::TOKEN_FILE), self.grid.url().to_owned());
         let inner_url = if let Some(Tls::Files { .. }) = self.tls {
             url.clone()
         } else {
             format!("{scheme}://{}", inner(self.bound))
         };
-        let serving = wasmill_server::serve(self.grid.clone(), self.listener, self.tls).await?;
+        let serving = wasmill_server::serve(self.grid.clone(), self.listener, self.tls, self.is_proxied).await?;
         let next = if sign_in {
             Logins::save(&inner_url, std::fs::read_to_string(&token)?.trim())?;
             "Your CLI is signed in as its admin. Try: wasmill fs ls /".into()
@@ -175,5 +246,14 @@ fn inner(bound: SocketAddr) -> SocketAddr {
 }
 
 fn lifetime(text: &str) -> anyhow::Result<Duration> {
-    Some(text.parse::<Duration>()?).filter(|time| time.as_secs() >= 6).context("that leaves no time to renew one")
+    Some(text.parse::<Duration>()?).filter(|time| time.as_secs() >= 6).context("expected 6 seconds or more")
+}
+
+fn scheme(tls: &Option<Tls>) -> &'static str {
+    if tls.is_some() { "https" } else { "http" }
+}
+
+/// At the last `=`, since a directory's names of groups hold some.
+fn mapping(text: &str) -> Result<(String, String), &'static str> {
+    text.rsplit_once('=').map(|(theirs, ours)| (theirs.into(), ours.into())).ok_or("expected THEIRS=OURS")
 }

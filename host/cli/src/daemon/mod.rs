@@ -134,8 +134,7 @@ impl NodeSettings {
 
 impl Up {
     pub fn run(self) -> anyhow::Result<()> {
-        let own = || Some(dirs::data_local_dir()?.join("wasmill/grid"));
-        let dir = self.dir.clone().or_else(own).context("this user has no home; name a folder with --dir")?;
+        let dir = folder_or_own(self.dir.clone())?;
         self.common.run(&dir, async |stopped| {
             let leader = self.coordinator.start(&dir).await?;
             let (listen, advertise) = leader.place_for_node(self.node_listen);
@@ -187,6 +186,12 @@ impl Join {
             ended
         })
     }
+}
+
+/// The folder that was named, or else that of this user's own grid.
+pub fn folder_or_own(named: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let own = || Some(dirs::data_local_dir()?.join("wasmill/grid"));
+    named.or_else(own).context("this user has no home; name a folder with --dir")
 }
 
 /// Ends when the process is asked to stop.

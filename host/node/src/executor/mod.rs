@@ -52,6 +52,9 @@ fn obey(channel: &Rc<Channel>) -> io::Result<()> {
                 let supplies = TaskSupplies::new(channel, &loader, &assignment, file()?);
                 let mut result = engine.run(&assignment.task, &supplies);
                 result.iter_mut().for_each(|report| report.usage.peak_process_memory = peak_memory());
+                if result.is_err() {
+                    channel.send(&Request::Burnt(supplies.fuel.get().0), &[])?;
+                }
                 channel.send(&Request::Done(Box::new(result)), &[])?;
             }
         }

@@ -37,6 +37,8 @@ pub struct TaskSupplies<'a> {
     /// The run that was asked for last.
     open: RefCell<Option<(usize, Extent)>>,
     last_progress: Cell<Instant>,
+    /// The fuel that has been burnt, and when the node was last told of any.
+    pub fuel: Cell<(u64, Instant)>,
 }
 
 impl<'a> TaskSupplies<'a> {
@@ -46,7 +48,16 @@ impl<'a> TaskSupplies<'a> {
             runs.extend(std::iter::repeat_n((run, runs.len() + splits.len() - 1), splits.len()));
         }
         let (pack, open, last_progress) = (Rc::new(pack), RefCell::default(), Cell::new(Instant::now()));
-        TaskSupplies { channel, loader, assignment, pack, runs, open, last_progress }
+        TaskSupplies {
+            channel,
+            loader,
+            assignment,
+            pack,
+            runs,
+            open,
+            last_progress,
+            fuel: Cell::new((0, Instant::now())),
+        }
     }
 
     fn ask(&self, need: Need) -> Result<(Answer, Vec<File>), Fault> {
@@ -112,6 +123,13 @@ impl Supplies for TaskSupplies<'_> {
 
     fn create(&self, purpose: Purpose) -> Result<File, Fault> {
         self.ask_for_one(Need::Create(purpose))
+    }
+
+    fn burnt(&self, fuel: u64) {
+        let told = self.fuel.get().1;
+        let is_due = told.elapsed() >= PROGRESS_INTERVAL;
+        self.fuel.set((fuel, if is_due { Instant::now() } else { told }));
+        _ = is_due.then(|| self.channel.send(&Request::Burnt(fuel), &[]));
     }
 
     fn advanced(&self, weight: u64) {

@@ -116,6 +116,10 @@ impl Shift {
             Order::Cancel(attempt) => self.cancel(|other| other == attempt),
             Order::Forget(job) => self.worker.forget(|other| other == job),
             Order::KeepOnly(jobs) => self.worker.forget(|job| !jobs.contains(&job)),
+            Order::Erase(tenants) => {
+                let worker = self.worker.clone();
+                tokio::task::spawn_blocking(move || worker.node.erase(&tenants));
+            }
         }
     }
 

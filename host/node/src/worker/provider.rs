@@ -55,7 +55,7 @@ impl Waiter {
     async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         tokio::select! {
             done = work => done,
-            () = self.1.notified() => Err(Fault::Grid("it was cancelled".into())),
+            () = self.1.notified() => Err(crate::process::cancelled()),
         }
     }
 }
@@ -181,6 +181,10 @@ impl Provider for Grid {
 
     fn advanced(&self, weight: u64) {
         _ = self.shift.news.send(News::Advanced(self.assignment.attempt, weight));
+    }
+
+    fn burnt(&self, fuel: u64) {
+        _ = self.shift.news.send(News::Burnt(self.assignment.attempt, fuel));
     }
 
     fn ended(self: Box<Self>, result: Result<Report, Fault>) {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 use wasmill_db::{Tx, sql};
 use wasmill_driver::Finished;
-use wasmill_job::{ENGINE_VERSION, JobEvent, JobId, JobInfo, JobState, NodeId, Report};
+use wasmill_job::{Cost, ENGINE_VERSION, JobEvent, JobId, JobInfo, JobState, NodeId, Report, Usage};
 use wasmill_model::Timestamp;
 
 use super::{Phase, Run};
@@ -21,11 +21,34 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// Rows in one step of cleaning up, or of recalling.
 const STEP: u32 = 256;
 
+/// Adds the cost in `$1`, `$2` and `$3` to a row that may be new.
+macro_rules! add_to {
+    ($table:literal, $values:literal, $key:literal) => {
+        concat!(
+            "INSERT INTO ",
+            $table,
+            " VALUES (",
+            $values,
+            ", $1, $2, $3) ON CONFLICT (",
+            $key,
+            ") DO UPDATE SET fuel = ",
+            $table,
+            ".fuel + $1, core_seconds = ",
+            $table,
+            ".core_seconds + $2, memory_gib_seconds = ",
+            $table,
+            ".memory_gib_seconds + $3"
+        )
+    };
+}
+
 pub enum Entry {
     Accepted,
     Finished(Row, Vec<u8>),
     Moved(u64, NodeId),
     Alert(String),
+    /// In this hour and this queue.
+    Charged(i64, String, Cost),
 }
 
 /// A row of `tasks`, but for its job.
@@ -67,6 +90,7 @@ impl Coordinator {
     pub(crate) async fn flush_journal(&self) -> Result<()> {
         let runs: Vec<_> =
             self.jobs.live().values().filter(|run| *run.phase.borrow() == Phase::Running).cloned().collect();
+        self.enforce_budgets(&runs).await;
         let pages = runs.iter().filter_map(|run| Some(Page(run, run.unwritten.try_lock().ok()?).gather()));
         let mut pages: Vec<_> = pages.filter(|page| !page.1.is_empty()).collect();
         if !pages.is_empty() {
@@ -102,16 +126,33 @@ impl Coordinator {
         let (mut page, task) = (run.page().await, task.map(|(stage, index)| number(stage, index)));
         let mut tx = self.db.write().await?;
         page.write(&mut tx, true).await?;
-        for text in [
-            "DELETE FROM results WHERE job = $1 AND (number >= $2 OR number = $3)",
-            "DELETE FROM tasks WHERE job = $1 AND (number >= $2 OR number = $3)",
-        ] {
-            tx.run(sql!(text, run.id, number(stage, 0), task)).await?;
+        let text = "DELETE FROM results WHERE job = $1 AND (number >= $2 OR number = $3)";
+        tx.run(sql!(text, run.id, number(stage, 0), task)).await?;
+        let text = "DELETE FROM tasks WHERE job = $1 AND (number >= $2 OR number = $3) RETURNING microseconds, usage";
+        let mut lost = Cost::default();
+        for (microseconds, usage) in tx.all::<(u64, Vec<u8>)>(sql!(text, run.id, number(stage, 0), task)).await? {
+            lost += Cost {
+                fuel: from_json::<Usage>(&usage)?.fuel,
+                core_seconds: microseconds as f64 / 1e6,
+                ..Cost::default()
+            };
         }
         tx.run(sql!("UPDATE plans SET engine = $1 WHERE job = $2", ENGINE_VERSION, run.id)).await?;
         tx.commit().await?;
         page.1.clear();
         run.stored.store(0, Ordering::Relaxed);
+        let so_far = run.info().charged;
+        lost.memory_gib_seconds =
+            so_far.memory_gib_seconds * (lost.core_seconds / so_far.core_seconds.max(1e-9)).min(1.0);
+        run.tab().credit += lost;
+        Ok(())
+    }
+
+    pub(super) async fn recall_charges(&self, run: &Run) -> Result<()> {
+        let text = "SELECT fuel, core_seconds, memory_gib_seconds FROM charges WHERE job = $1";
+        let (fuel, core_seconds, memory_gib_seconds) =
+            self.db.read().await?.first(sql!(text, run.id)).await?.unwrap_or_default();
+        run.info().charged = Cost { fuel, core_seconds, memory_gib_seconds };
         Ok(())
     }
 
@@ -126,7 +167,7 @@ impl Coordinator {
     /// Leaves no trace of a job that was refused, so that the same request can be made again.
     pub(crate) async fn withdraw(&self, run: &Run) -> Result<()> {
         let mut tx = self.db.write().await?;
-        tx.run(sql!("DELETE FROM jobs WHERE id = $1", run.id)).await?;
+        forget(&mut tx, run.id).await?;
         tx.run(sql!("UPDATE plans SET is_over = 1 WHERE job = $1", run.id)).await?;
         let submitted = run.info().submitted;
         tx.run(sql!("DELETE FROM answers WHERE created = $1 AND answer = $2", submitted, to_json(&run.id))).await?;
@@ -143,13 +184,14 @@ pub async fn clean_up(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
         if tx.run(sql!(text, job, STEP)).await? < STEP.into() {
             wasmill_catalog::jobs::release(tx, &Run::holders(job)).await?;
             tx.run(sql!("DELETE FROM plans WHERE job = $1", job)).await?;
+            tx.run(sql!("DELETE FROM charges WHERE job = $1", job)).await?;
         }
     }
     let old: Vec<JobId> = tx.all(sql!("SELECT id FROM jobs WHERE ended < $1 LIMIT 16", cutoff)).await?;
     for &job in &old {
         let text = "DELETE FROM tasks WHERE job = $1 AND number IN (SELECT number FROM tasks WHERE job = $1 LIMIT $2)";
         if tx.run(sql!(text, job, STEP)).await? < STEP.into() {
-            tx.run(sql!("DELETE FROM jobs WHERE id = $1", job)).await?;
+            forget(tx, job).await?;
         }
     }
     let text = "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE created < $1 LIMIT $2) RETURNING id";
@@ -160,11 +202,18 @@ pub async fn clean_up(tx: &mut Tx, cutoff: Timestamp) -> Result<bool> {
     Ok(expired.is_some() || !over.is_empty() || !old.is_empty())
 }
 
+async fn forget(tx: &mut Tx, job: JobId) -> Result<()> {
+    tx.run(sql!("DELETE FROM jobs WHERE id = $1", job)).await?;
+    tx.run(sql!("DELETE FROM job_readers WHERE job = $1", job)).await?;
+    Ok(())
+}
+
 impl Page<'_> {
     /// Notes that the job has ended as `info` says.
     pub async fn end(&self, tx: &mut Tx, info: JobInfo) -> Result<()> {
         self.write(tx, false).await?;
-        let (run, info) = (self.0, JobInfo { ended: Some(tx.now), progress: None, ..info });
+        let (run, request) = (self.0, self.0.info().request.clone());
+        let info = JobInfo { ended: Some(tx.now), progress: None, request, ..info };
         let text = "UPDATE jobs SET state = $1, ended = $2, info = $3 WHERE id = $4";
         tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id)).await?;
         tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
@@ -194,6 +243,21 @@ impl Page<'_> {
                         .await?;
                     continue;
                 }
+                Entry::Charged(hour, queue, Cost { fuel, core_seconds, memory_gib_seconds }) => {
+                    let cost = (*fuel, *core_seconds, *memory_gib_seconds);
+                    tx.run(sql!(
+                        add_to!("spending", "$4, $5, $6", "hour, owner, queue"),
+                        cost,
+                        *hour,
+                        run.owner,
+                        *queue
+                    ))
+                    .await?;
+                    if may_resume {
+                        tx.run(sql!(add_to!("charges", "$4", "job"), cost, run.id)).await?;
+                    }
+                    continue;
+                }
                 Entry::Alert(alert) => Some(alert.clone()),
                 Entry::Accepted => None,
             };
@@ -218,6 +282,8 @@ async fn announce(tx: &mut Tx, run: &Run, info: &JobInfo, alert: Option<String>)
         labels,
         state: info.state,
         usage,
+        queue: info.request.queue.clone().unwrap_or_default(),
+        charged: usage.map(|_| info.charged),
         alert,
     };
     tx.run(sql!("INSERT INTO events VALUES ($1, $2, $3, $4)", event.id, run.owner, event.at, to_json(&event))).await?;

@@ -8,6 +8,7 @@ use wasmill_blocks::{Action, Ticket};
 use wasmill_driver::{Capacity, Dispatch, Place, Source};
 use wasmill_job::work::{Assignment, Order};
 use wasmill_job::{AttemptId, Fault, JobId, NodeId, Work};
+use wasmill_model::UserId;
 use wasmill_net::Frame;
 use wasmill_replicas::Cluster;
 
@@ -28,6 +29,13 @@ pub enum Errand {
     Start(Dispatch),
     Cancel(AttemptId),
     Forget(JobId),
+    Erase(UserId),
+}
+
+/// A node that takes tasks.
+pub struct Worker {
+    pub group: String,
+    pub errands: mpsc::UnboundedSender<Errand>,
 }
 
 struct Link(NodeId, mpsc::UnboundedSender<Errand>);
@@ -55,25 +63,32 @@ pub fn place(cluster: &Cluster, node: NodeId) -> Place {
     Place(node, u64::from_le_bytes(*rack.as_bytes().first_chunk().expect("a hash is longer")))
 }
 
-/// Gives a node work for as long as this is awaited, except while it is draining.
+/// Gives a node the work of its group for as long as this is awaited, except while it is draining.
 pub async fn employ(grid: Arc<Coordinator>, session: Arc<Session>, capacity: Capacity) {
-    let mut drains = grid.jobs.drains.subscribe();
-    let is_draining = || grid.nodes.cluster().is_draining(session.peer.node);
+    let (mut postings, node) = (grid.jobs.postings.subscribe(), session.peer.node);
     loop {
-        _ = drains.wait_for(|()| !is_draining()).await;
+        let posting = postings.borrow().get(&node).cloned().flatten();
+        let work = async {
+            match &posting {
+                Some(group) => give_orders(&grid, &session, capacity, group).await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
-            () = give_orders(&grid, &session, capacity) => return grid.nodes.dismiss(&session),
-            () = async { _ = drains.wait_for(|()| is_draining()).await } => {}
+            () = work => return grid.nodes.dismiss(&session),
+            () = async { _ = postings.wait_for(|all| all.get(&node).is_some_and(|it| *it != posting)).await } => {}
         }
     }
 }
 
 /// Returns when the node no longer answers.
-async fn give_orders(grid: &Arc<Coordinator>, session: &Session, capacity: Capacity) {
+async fn give_orders(grid: &Arc<Coordinator>, session: &Session, capacity: Capacity, group: &str) {
     let (node, (sender, mut errands)) = (session.peer.node, mpsc::unbounded_channel());
     let place = place(&grid.nodes.cluster(), node);
-    let _member = grid.jobs.dispatcher.add_node(place, capacity, Link(node, sender.clone()));
-    grid.jobs.workers.send_modify(|workers| _ = workers.insert(node, sender.clone()));
+    let _member = grid.jobs.dispatcher.add_node(place, capacity, group, Link(node, sender.clone()));
+    grid.jobs
+        .workers
+        .send_modify(|workers| _ = workers.insert(node, Worker { group: group.into(), errands: sender.clone() }));
     let _listed = Listed(grid.clone(), Link(node, sender));
     let send = async |orders: Vec<Order<Ticket>>| {
         let payload = postcard::to_stdvec(&orders).expect("orders are plain data").into();
@@ -84,9 +99,11 @@ async fn give_orders(grid: &Arc<Coordinator>, session: &Session, capacity: Capac
         Errand::Start(dispatch) => grid.assign(node, dispatch).map(|assignment| Order::Start(Box::new(assignment))),
         Errand::Cancel(attempt) => Some(Order::Cancel(attempt)),
         Errand::Forget(job) => Some(Order::Forget(job)),
+        Errand::Erase(tenant) => Some(Order::Erase(vec![tenant])),
     };
+    let Ok(former) = grid.former_users().await else { return };
     let live = grid.jobs.live().keys().copied().collect();
-    let (mut sent, mut waiting) = (send(vec![Order::KeepOnly(live)]).await, Vec::new());
+    let (mut sent, mut waiting) = (send(vec![Order::KeepOnly(live), Order::Erase(former)]).await, Vec::new());
     while sent.is_ok() {
         if waiting.is_empty() {
             errands.recv_many(&mut waiting, BATCH).await;
@@ -134,13 +151,15 @@ impl Coordinator {
 impl Drop for Listed {
     fn drop(&mut self) {
         let Listed(grid, Link(node, sender)) = self;
-        grid.jobs
-            .workers
-            .send_modify(|workers| workers.retain(|other, listed| other != node || !listed.same_channel(sender)));
+        grid.jobs.workers.send_modify(|workers| {
+            workers.retain(|other, listed| other != node || !listed.errands.same_channel(sender))
+        });
         let is_last = grid.jobs.workers.borrow().is_empty();
         for run in grid.jobs.live().values() {
             if run.nodes.lock().expect("no holder panics").contains(node) {
-                run.remark(format!("node {node} was lost or drained, with its attempts and its maps' output"));
+                run.remark(format!(
+                    "node {node} was lost, drained or regrouped, with its attempts and its maps' output"
+                ));
             }
             if is_last {
                 run.remark("no node that runs tasks was left, so the job has had to wait for one".into());

@@ -6,20 +6,22 @@ pub mod journal;
 pub mod link;
 mod observer;
 pub mod plan;
+mod run;
 pub mod serve;
+pub mod spending;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use plan::Plan;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-use wasmill_catalog::Extent;
+pub use run::{Phase, Run};
+use tokio::sync::{Semaphore, oneshot, watch};
+use wasmill_core::Queues;
 use wasmill_db::sql;
-use wasmill_driver::{Dispatcher, Driver, Error, Session, Tuning};
+use wasmill_driver::{Dispatcher, Driver, Error, Tuning};
 use wasmill_job::{ENGINE_VERSION, JobId, JobInfo, JobState, NodeId, Summary};
-use wasmill_model::{EntryId, Problem, Reason, Staged, UserId};
+use wasmill_model::{Problem, Reason, Staged, UserId};
 
 use crate::nodes::RETURN_TIME;
 use crate::{Coordinator, Result};
@@ -30,64 +32,30 @@ const MAX_RESTARTS: usize = 3;
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
 /// Twice what compiling a module may take.
 const LONGEST_CHECK: Duration = Duration::from_secs(600);
-const MAX_RETRIES_KEPT: usize = 100;
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
     pub dispatcher: Dispatcher,
     live: Mutex<BTreeMap<JobId, Arc<Run>>>,
     /// The way to each node that takes tasks.
-    pub workers: watch::Sender<BTreeMap<NodeId, mpsc::UnboundedSender<link::Errand>>>,
+    pub workers: watch::Sender<BTreeMap<NodeId, link::Worker>>,
     large_orders: Semaphore,
-    /// Marked as changed whenever a node starts or stops draining.
-    pub drains: watch::Sender<()>,
+    /// The node group whose tasks each node is to take, unless it is draining.
+    pub postings: watch::Sender<BTreeMap<NodeId, Option<String>>>,
+    pub spending: spending::Spending,
     /// Marked as changed whenever an event has been committed.
     pub events: watch::Sender<()>,
-}
-
-/// A job that has not ended.
-pub struct Run {
-    pub id: JobId,
-    pub owner: UserId,
-    pub plan: Plan,
-    pub phase: watch::Sender<Phase>,
-    info: Mutex<JobInfo>,
-    session: Mutex<Session>,
-    is_killed: AtomicBool,
-    /// Where its input was when that was last looked up.
-    input: Mutex<Arc<Vec<(u64, Extent)>>>,
-    /// What has yet to be written to the journal.
-    pending: Mutex<Vec<journal::Entry>>,
-    unwritten: tokio::sync::Mutex<Vec<journal::Entry>>,
-    /// Those that have been given any of its tasks.
-    nodes: Mutex<BTreeSet<NodeId>>,
-    /// The bytes of output that its attempts have stored.
-    stored: AtomicU64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Phase {
-    Checking,
-    Running,
-    Ended,
-    /// It never became a job.
-    Refused(Problem),
 }
 
 /// How a driver ended.
 type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
 
 impl Jobs {
-    pub fn new() -> Jobs {
-        let (live, workers, drains, events) = Default::default();
-        Jobs {
-            dispatcher: Dispatcher::start(),
-            live,
-            workers,
-            large_orders: Semaphore::new(link::LARGE_AT_ONCE),
-            drains,
-            events,
-        }
+    pub fn new(queues: Arc<Queues>) -> Jobs {
+        let (live, workers, postings, events, spending) = Default::default();
+        let (dispatcher, large_orders) = (Dispatcher::start(), Semaphore::new(link::LARGE_AT_ONCE));
+        dispatcher.share_by(queues);
+        Jobs { dispatcher, live, workers, large_orders, postings, events, spending }
     }
 
     pub fn live(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<Run>>> {
@@ -99,57 +67,9 @@ impl Jobs {
     }
 
     pub fn add(&self, owner: UserId, info: JobInfo, plan: Plan, phase: Phase) -> Arc<Run> {
-        let (id, (is_killed, input, pending, unwritten, nodes, stored)) = (info.id, Default::default());
-        let (info, session, phase) =
-            (Mutex::new(info), Mutex::new(self.dispatcher.session(id)), watch::Sender::new(phase));
-        let run = Arc::new(Run {
-            id,
-            owner,
-            plan,
-            phase,
-            info,
-            session,
-            is_killed,
-            input,
-            pending,
-            unwritten,
-            nodes,
-            stored,
-        });
-        self.live().insert(id, run.clone());
+        let run = Arc::new(Run::new(&self.dispatcher, owner, info, plan, phase));
+        self.live().insert(run.id, run.clone());
         run
-    }
-}
-
-impl Run {
-    pub fn info(&self) -> MutexGuard<'_, JobInfo> {
-        self.info.lock().expect("no holder panics")
-    }
-
-    pub fn session(&self) -> Session {
-        self.session.lock().expect("no holder panics").clone()
-    }
-
-    /// Tells its user of a setback, once.
-    fn remark(&self, setback: String) {
-        let retries = &mut self.info().retries;
-        if retries.len() < MAX_RETRIES_KEPT && !retries.contains(&setback) {
-            retries.push(setback);
-        }
-    }
-
-    pub fn kill(&self) {
-        self.is_killed.store(true, Ordering::SeqCst);
-        self.session().stop();
-    }
-
-    /// The ids under which it holds its input and its output.
-    pub fn holders(id: JobId) -> [EntryId; 2] {
-        [EntryId(id.0), EntryId(id.0 + 1)]
-    }
-
-    fn is_killed(&self) -> bool {
-        self.is_killed.load(Ordering::SeqCst)
     }
 }
 
@@ -160,8 +80,10 @@ impl Coordinator {
         type Row = (UserId, String, Vec<u8>, u32, Vec<u8>);
         let left: Vec<Row> = self.db.read().await?.all(sql!(text)).await?;
         let computing = self.enrolled().await?.iter().filter(|node| node.role.computes()).count();
+        let mut runs = Vec::new();
         for (owner, state, info, engine, plan) in left {
             let run = self.jobs.add(owner, journal::from_json(&info)?, Plan::decode(&plan)?, Phase::Running);
+            self.recall_charges(&run).await?;
             // It may have been answered as accepted just before the end.
             if state == journal::CHECKING {
                 run.note(journal::Entry::Accepted);
@@ -169,6 +91,10 @@ impl Coordinator {
             if engine != ENGINE_VERSION {
                 self.retract(&run, 0, None).await?;
             }
+            runs.push(run);
+        }
+        self.rights_changed().await?;
+        for run in runs {
             let grid = self.clone();
             tokio::spawn(async move {
                 let mut workers = grid.jobs.workers.subscribe();
@@ -184,6 +110,7 @@ impl Coordinator {
         let mut restarts = 0;
         let phase = loop {
             let outcome = tokio::select! { outcome = self.drive(&run) => outcome, never = self.bound_check(&run) => match never {} };
+            self.enforce_budgets(std::slice::from_ref(&run)).await;
             let (since, mut step) = (Instant::now(), self.settle(&run, &outcome, &mut restarts, Duration::ZERO).await);
             if let Err(problem) = &step {
                 run.remark(format!("its end had to wait: {problem}"));
@@ -198,16 +125,13 @@ impl Coordinator {
             if let Ok(Some(phase)) = step {
                 break phase;
             }
-            *run.session.lock().expect("no holder panics") = self.jobs.dispatcher.session(run.id);
-            if run.is_killed() {
-                run.kill();
-            }
+            run.begin_again(&self.jobs.dispatcher);
         };
         self.jobs.live().remove(&run.id);
         run.phase.send_replace(phase);
         self.jobs.events.send_replace(());
         // After a restart it is not known which nodes have something of it.
-        self.jobs.workers.borrow().values().for_each(|worker| _ = worker.send(link::Errand::Forget(run.id)));
+        self.jobs.workers.borrow().values().for_each(|worker| _ = worker.errands.send(link::Errand::Forget(run.id)));
     }
 
     async fn drive(self: &Arc<Self>, run: &Arc<Run>) -> Outcome {
@@ -217,6 +141,7 @@ impl Coordinator {
             let (session, store) = (run.session(), plan::Store::new(&run.plan));
             let summary =
                 Driver { session: &session, store: &store, tuning: Tuning::default() }.run(&request, &mut observer);
+            session.close();
             _ = done.send(summary.map(|summary| (summary, store.into_output())));
         };
         std::thread::Builder::new()
@@ -228,10 +153,10 @@ impl Coordinator {
 
     /// Stops a job whose check nobody is left to do, since its submitter is waiting.
     async fn bound_check(&self, run: &Run) -> std::convert::Infallible {
-        let mut workers = self.jobs.workers.subscribe();
-        _ = tokio::time::timeout(LONGEST_CHECK, workers.wait_for(BTreeMap::is_empty)).await;
+        let (mut workers, group) = (self.jobs.workers.subscribe(), run.terms().node_group);
+        _ = tokio::time::timeout(LONGEST_CHECK, workers.wait_for(|all| all.values().all(|it| it.group != group))).await;
         if *run.phase.borrow() == Phase::Checking {
-            run.kill();
+            run.halt(JobState::Killed, None);
         }
         std::future::pending().await
     }
@@ -248,9 +173,10 @@ impl Coordinator {
         match outcome {
             Err(error) if *run.phase.borrow() == Phase::Checking => {
                 self.withdraw(run).await?;
+                self.gate.checked(run.owner, run.session().meter().charged.core_seconds);
                 return Ok(Some(Phase::Refused(refusal(error))));
             }
-            _ if run.is_killed() => info.state = JobState::Killed,
+            _ if let Some(verdict) = run.verdict() => (info.state, info.error) = verdict.clone(),
             Err(Error::Recall(_)) => {
                 tokio::time::sleep(PAUSE).await;
                 return Ok(None);

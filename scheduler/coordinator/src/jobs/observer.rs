@@ -63,6 +63,7 @@ impl Recorder {
 impl Observer for Recorder {
     fn checked(&mut self) {
         if *self.run.phase.borrow() == Phase::Checking {
+            self.grid.gate.checked(self.run.owner, self.run.session().meter().charged.core_seconds);
             self.run.note(Entry::Accepted);
             self.run.phase.send_replace(Phase::Running);
         }
@@ -102,6 +103,10 @@ impl Observer for Recorder {
 
     fn retrying(&mut self, stage: &str, index: u32, node: NodeId, fault: &Fault) {
         self.run.remark(format!("{stage} {index} on node {node}: {fault}"));
+    }
+
+    fn preempted(&mut self) {
+        self.run.info().preempted += 1;
     }
 
     fn ended(&mut self, so_far: &Summary) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wasmill_catalog::{self as catalog, Extent, Target};
 use wasmill_db::Conn;
 use wasmill_files::{Listing, Namespace};
-use wasmill_job::Job;
+use wasmill_job::{Ceilings, Job};
 use wasmill_model::{Blob, Caller, Entry, FileRef, GridPath, Hash, InputFile, Kind, Problem, Reason, Staged};
 
 use crate::Result;
@@ -29,6 +29,8 @@ pub struct Plan {
     /// What the output's folder asked for, and had room for.
     pub replicas: u8,
     pub room: u64,
+    /// Those of the queue that it was submitted to.
+    pub ceilings: Ceilings,
 }
 
 /// What a job must hold: extents at their offsets, with their replicas.
@@ -96,7 +98,17 @@ impl Plan {
         }
         let prospect = catalog::prospect(conn, caller, &output, Target::Output { overwrite: job.overwrite }, 1).await?;
         let listing = postcard::to_stdvec(&(files, hidden)).expect("it is plain data").into();
-        Ok((Plan { listing, blobs, output, replicas: prospect.replicas, room: prospect.room }, holdings))
+        Ok((
+            Plan {
+                listing,
+                blobs,
+                output,
+                replicas: prospect.replicas,
+                room: prospect.room,
+                ceilings: Ceilings::default(),
+            },
+            holdings,
+        ))
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -30,6 +30,7 @@ impl Coordinator {
         for news in news {
             match news {
                 News::Advanced(attempt, weight) => reporter.advanced(attempt, weight),
+                News::Burnt(attempt, fuel) => reporter.burnt(attempt, fuel),
                 News::Computed(attempt) => reporter.computed(attempt),
                 News::Ended(attempt, result) => reporter.ended(attempt, *result),
                 News::Suspect(block) => _ = tokio::spawn(self.clone().look_into(block)),

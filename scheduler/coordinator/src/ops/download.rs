@@ -8,9 +8,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tar::{Builder, EntryType, Header};
+use wasmill_accounts::tokens;
 use wasmill_catalog::{self as catalog, Listing};
-use wasmill_model::{Caller, Entry, GridPath, Kind, Reason};
+use wasmill_model::{Act, Caller, Entry, GridPath, Kind, Reason};
 
+use super::whole;
+use crate::gate::{Held, Pass};
 use crate::{Chunks, Coordinator, Result};
 
 /// Files that are looked up at once. The permissions of the first so many are checked before anything is sent.
@@ -42,9 +45,9 @@ impl Coordinator {
         path: &GridPath,
         choose: impl Fn(&Entry) -> Result<Range<u64>>,
     ) -> Result<(Entry, Range<u64>, Chunks)> {
-        let mut gone = None;
+        let (mut gone, pass) = (None, self.gate.hold(caller, Held::Download).await?);
         loop {
-            let file = catalog::readable(&mut self.db.read().await?, caller, path).await?;
+            let file = catalog::readable(&mut *self.read_as(caller, Act::ReadFiles).await?, caller, path).await?;
             let range = choose(&file)?;
             match self.open(&[(&file, range.clone())]).await {
                 // It was replaced between the two steps.
@@ -54,7 +57,8 @@ impl Coordinator {
                     return Ok((
                         file,
                         range,
-                        primed(opened?.map_err(move |problem| problem.about(&path)).boxed()).await?,
+                        self.guarded(caller, pass, opened?.map_err(move |problem| problem.about(&path)).boxed())
+                            .await?,
                     ));
                 }
             }
@@ -63,6 +67,7 @@ impl Coordinator {
 
     /// What a recursive listing of `path` holds, as a tar stream. Its names are relative to a folder, and else whole.
     pub async fn pack(self: &Arc<Self>, caller: &Caller, path: &GridPath, listing: Listing) -> Result<Chunks> {
+        let pass = self.gate.hold(caller, Held::Download).await?;
         let packer = Packer {
             grid: self.clone(),
             caller: caller.clone(),
@@ -75,17 +80,25 @@ impl Coordinator {
             ended: false,
         };
         // In a task, for the same reason as a fetch is.
-        let next = |mut packer: Packer| {
-            super::intake::joined(tokio::spawn(async move { Ok(packer.next().await?.map(|chunk| (chunk, packer))) }))
-        };
-        primed(stream::try_unfold(packer, next).boxed()).await
+        let next = |mut packer: Packer| whole(async move { Ok(packer.next().await?.map(|chunk| (chunk, packer))) });
+        self.guarded(caller, pass, stream::try_unfold(packer, next).boxed()).await
     }
-}
 
-/// Waits for the first chunk, since only until then can a failure be told as one.
-async fn primed(mut chunks: Chunks) -> Result<Chunks> {
-    let first = chunks.try_next().await?;
-    Ok(stream::iter(first.map(Ok)).chain(chunks).boxed())
+    /// Waits for the first chunk, since only until then can a failure be told as one. The rest break off when the
+    /// caller loses a right.
+    async fn guarded(self: &Arc<Self>, caller: &Caller, pass: Pass, mut chunks: Chunks) -> Result<Chunks> {
+        let (grid, caller, mut rights) = (self.clone(), caller.clone(), self.rights.subscribe());
+        let first = chunks.try_next().await?;
+        let rest = chunks.and_then(move |chunk| {
+            let (_kept, has_changed) = (&pass, rights.borrow_and_update().has_changed());
+            let doubted = has_changed.then(|| (grid.clone(), caller.clone()));
+            async move {
+                let Some((grid, caller)) = doubted else { return Ok(chunk) };
+                whole(async move { tokens::reaffirm(&mut grid.db.read().await?, &caller).await.map(|()| chunk) }).await
+            }
+        });
+        Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
+    }
 }
 
 impl Packer {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use wasmill_blocks::{Block, blocking};
 use wasmill_catalog::{Content, Extent, blocks, uploads};
@@ -23,8 +23,6 @@ use crate::{Coordinator, Result};
 const IN_FLIGHT: usize = 4;
 /// So many pieces in a row go to the same nodes, so that a task finds all of its split on one.
 const RUN_PIECES: usize = 32;
-/// Each holds a piece in memory while it fills, so one user's further uploads wait their turn.
-const UPLOADS_AT_ONCE: usize = 16;
 
 /// A file's content on the nodes, which nothing names yet.
 #[derive(Default)]
@@ -62,12 +60,6 @@ impl Stored {
 }
 
 impl Coordinator {
-    pub(super) async fn turn_to_upload(&self, caller: &Caller) -> OwnedSemaphorePermit {
-        let fresh = || Arc::new(Semaphore::new(UPLOADS_AT_ONCE));
-        let turns = self.uploads.lock().expect("no holder panics").entry(caller.user).or_insert_with(fresh).clone();
-        turns.acquire_owned().await.expect("it is never closed")
-    }
-
     /// Stores a stream after what is `stored` already. The inner error is its length, when that passed its room.
     pub(super) async fn take_in(
         self: &Arc<Self>,

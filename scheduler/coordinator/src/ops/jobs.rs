@@ -1,28 +1,23 @@
-//! Operations on jobs. A job is seen only by its submitter and by admins.
+//! Looks at jobs. One is seen by its submitter, by admins and by those whom it is shared with. Those who run its
+//! queue see its outline.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use wasmill_accounts::tokens;
+use wasmill_accounts::{tokens, users};
 use wasmill_blocks::blocking;
-use wasmill_db::sql;
-use wasmill_job::{ENGINE_VERSION, Job, JobEvent, JobId, JobInfo, JobState, Listed, Moment, Param, TaskInfo, TaskLog};
-use wasmill_model::{Caller, GridPath, Problem, Reason, Size, UserId};
+use wasmill_core::Queues;
+use wasmill_db::{Conn, Sql, Text, sql};
+use wasmill_job::{Job, JobEvent, JobId, JobInfo, JobState, Limit, Listed, Param, TaskInfo, TaskLog, Why, queue_name};
+use wasmill_model::{Act, Caller, Reason, UserId};
 
-use super::{recall, remember};
-use crate::jobs::journal::{CHECKING, Row, from_json, to_json};
-use crate::jobs::plan::Plan;
+use crate::jobs::journal::{CHECKING, Row, from_json};
+use crate::jobs::spending::lineage;
 use crate::jobs::{Phase, Run};
-use crate::nodes::RETURN_TIME;
+use crate::sharing::applicant;
 use crate::{Coordinator, Result};
 
-/// Each has a thread.
-const MAX_LIVE_JOBS: usize = 4096;
-const MAX_LIVE_JOBS_OF_ONE: usize = MAX_LIVE_JOBS / 4;
-const MAX_LABEL_BYTES: usize = 4096;
-/// A task's log and counters travel in its report, on a connection that all tenants share.
-const MAX_LOG: Size = Size::mib(16);
-const MAX_COUNTERS: u32 = 10_000;
 const PAGE: u32 = 100;
 const TASK_PAGE: u32 = 1000;
 
@@ -33,117 +28,54 @@ pub struct JobFilter {
     pub state: Option<JobState>,
     /// Only this user's.
     pub user: Option<String>,
+    /// Only those in this queue or beneath it.
+    pub queue: Option<String>,
+    /// Only those with this text in their number, user, modules, labels or paths, in any letter case.
+    pub search: Option<String>,
     /// Only those with all of these.
     pub labels: Vec<Param>,
     /// Where the page before ended.
     pub after: Option<u64>,
 }
 
+/// What a job is to a caller who may know of it.
+pub struct Standing {
+    pub run: Option<Arc<Run>>,
+    pub is_own: bool,
+    sees_all: bool,
+    steers: bool,
+}
+
+impl Standing {
+    pub fn require_steering(&self) -> Result<()> {
+        let detail = "only a job's submitter, or an admin of its queue, may change or stop it";
+        if self.steers { Ok(()) } else { Err(Reason::Forbidden.because(detail)) }
+    }
+}
+
 impl Coordinator {
-    /// Checks a job whole, and then accepts it.
-    pub async fn submit(self: &Arc<Self>, caller: &Caller, job: Job) -> Result<JobId> {
-        let answered = recall(&mut self.db.read().await?, caller).await?;
-        let (id, run) = match answered {
-            Some(id) => (id, self.jobs.find(id)),
-            None => {
-                // In a task, so that a job which is stored is also run, whatever becomes of the request.
-                let (grid, caller) = (self.clone(), caller.clone());
-                super::intake::joined(tokio::spawn(async move { grid.admit(&caller, job).await })).await?
-            }
-        };
-        let Some(mut phase) = run.map(|run| run.phase.subscribe()) else { return Ok(id) };
-        match phase.wait_for(|phase| *phase != Phase::Checking).await.as_deref() {
-            Ok(Phase::Refused(problem)) => Err(problem.clone()),
-            _ => Ok(id),
-        }
-    }
-
-    async fn admit(self: &Arc<Self>, caller: &Caller, mut job: Job) -> Result<(JobId, Option<Arc<Run>>)> {
-        check_alone(&job)?;
-        let looking = self.pins.looking().await;
-        let (plan, holdings) = Plan::make(&mut self.db.read().await?, caller, &mut job).await?;
-        let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
-        drop(looking);
-        let mut workers = self.jobs.workers.subscribe();
-        if !tokio::time::timeout(RETURN_TIME, workers.wait_for(|workers| !workers.is_empty()))
-            .await
-            .is_ok_and(|it| it.is_ok())
-        {
-            return Err(Reason::Unavailable.because("no node that runs tasks is in touch; see `wasmill admin node ls`"));
-        }
-        job.time = job.time.or_else(|| Moment::of(SystemTime::now()));
-
-        let mut tx = self.db.write().await?;
-        if let Some(id) = recall(&mut tx, caller).await? {
-            tx.commit().await?;
-            return Ok((id, self.jobs.find(id)));
-        }
-        tokens::reaffirm(&mut tx, caller).await?;
-        self.check_room(caller, &plan)?;
-        let (id, (ended, progress, summary, error, failure, retries, alerts)) =
-            (JobId(tx.new_ids(2)), Default::default());
-        let (user, state, submitted) = (caller.name.clone(), JobState::Running, tx.now);
-        let info = JobInfo {
-            id,
-            user,
-            state,
-            submitted,
-            ended,
-            request: job,
-            progress,
-            summary,
-            error,
-            failure,
-            retries,
-            alerts,
-        };
-        let text = "INSERT INTO jobs (id, owner, state, info) VALUES ($1, $2, $3, $4)";
-        tx.run(sql!(text, id, caller.user, CHECKING.to_owned(), to_json(&info))).await?;
-        tx.run(sql!("INSERT INTO plans VALUES ($1, 0, $2, $3)", id, ENGINE_VERSION, plan.encode())).await?;
-        wasmill_catalog::jobs::hold(&mut tx, Run::holders(id)[0], &holdings.extents).await?;
-        remember(&mut tx, caller, &id).await?;
-        // Before the turn ends, so that a twin of this request finds it.
-        let run = self.jobs.add(caller.user, info, plan, Phase::Checking);
-        if let Err(error) = tx.commit().await {
-            let problem = Problem::from(error);
-            self.jobs.live().remove(&id);
-            run.phase.send_replace(Phase::Refused(problem.clone()));
-            // Only the answer to the commit may have been lost.
-            _ = self.withdraw(&run).await;
-            return Err(problem);
-        }
-        tokio::spawn(self.clone().see_through(run.clone()));
-        Ok((id, Some(run)))
-    }
-
-    fn check_room(&self, caller: &Caller, plan: &Plan) -> Result<()> {
-        let live = self.jobs.live();
-        let own = || live.values().filter(|run| run.owner == caller.user);
-        let overlaps = |other: &GridPath| other.within(&plan.output).or(plan.output.within(other)).is_some();
-        if let Some(Run { id, plan: Plan { output, .. }, .. }) =
-            own().map(|run| &**run).find(|run| overlaps(&run.plan.output))
-        {
-            return Err(Reason::Conflict.because(format_args!("job {id} is writing {output} already")));
-        }
-        if live.len() >= MAX_LIVE_JOBS || own().count() >= MAX_LIVE_JOBS_OF_ONE {
-            let most = format!("{MAX_LIVE_JOBS} jobs at once, and {MAX_LIVE_JOBS_OF_ONE} of one user");
-            return Err(Reason::Unavailable.because(format_args!("the grid runs no more than {most}")));
-        }
-        Ok(())
-    }
-
     /// A job as it stands, once it has ended or `wait` has passed.
     pub async fn job(&self, caller: &Caller, id: JobId, wait: Duration) -> Result<JobInfo> {
-        if let Some(run) = self.visible(caller, id) {
-            let mut phase = run.phase.subscribe();
-            if tokio::time::timeout(wait, phase.wait_for(|phase| *phase != Phase::Running)).await.is_err() {
-                return Ok(run.info().clone());
+        let (rights, mut standing) = (self.rights.subscribe(), self.standing(caller, id).await?);
+        if let Some(mut phase) = standing.run.as_ref().map(|run| run.phase.subscribe()).filter(|_| !wait.is_zero()) {
+            _ = tokio::time::timeout(wait, phase.wait_for(|phase| *phase != Phase::Running)).await;
+            if rights.has_changed().unwrap_or(true) {
+                let now = tokens::authenticate(&mut self.db.read().await?, caller.secret).await?;
+                standing = self.standing(&now, id).await?;
             }
         }
-        let text = "SELECT info FROM jobs WHERE id = $1 AND (owner = $2 OR $3 = 1) AND state <> $4";
-        let info: Option<Vec<u8>> =
-            self.db.read().await?.first(sql!(text, id, caller.user, caller.admin, CHECKING.to_owned())).await?;
-        from_json(&info.ok_or_else(|| Reason::NotFound.because(format_args!("you have no job {id}")))?)
+        let info = match standing.run.filter(|run| *run.phase.borrow() == Phase::Running) {
+            Some(run) => run.info().clone(),
+            None => {
+                let info = self
+                    .read_as(caller, Act::ReadJobs)
+                    .await?
+                    .first::<Vec<u8>>(sql!("SELECT info FROM jobs WHERE id = $1", id))
+                    .await?;
+                from_json(&info.ok_or_else(|| unknown(id))?)?
+            }
+        };
+        Ok(if standing.sees_all { info } else { outline(info) })
     }
 
     /// The same, for a caller who has been watching for a while, and whose token may have ended since.
@@ -152,45 +84,32 @@ impl Coordinator {
         self.job(&caller, id, wait).await
     }
 
-    /// Stops a job, unless it has ended, and returns it once it has.
-    pub async fn kill(&self, caller: &Caller, id: JobId) -> Result<JobInfo> {
-        self.visible(caller, id).iter().for_each(|run| run.kill());
-        self.job(caller, id, Duration::from_secs(60)).await
+    /// What keeps a job waiting.
+    pub async fn why(&self, caller: &Caller, id: JobId) -> Result<Why> {
+        let nothing = |detail: &str| Why { limit: Limit::Nothing, detail: detail.into() };
+        let Some(run) = self.standing(caller, id).await?.run else { return Ok(nothing("It has ended.")) };
+        let why = blocking(move || run.session().why()).await;
+        Ok(why.unwrap_or_else(|| nothing("Nothing holds it back: it is being planned, or its output committed.")))
     }
 
     /// A page of the jobs that the caller may see.
     pub async fn list_jobs(&self, caller: &Caller, filter: &JobFilter) -> Result<Listed<JobInfo>> {
-        let mut conn = self.db.read().await?;
-        let owner: Option<UserId> = match &filter.user {
-            Some(name) if *name != caller.name => {
-                caller.require_admin("see the jobs of others")?;
-                Some(wasmill_accounts::user_id(&mut conn, name).await?)
-            }
-            None if caller.admin => None,
-            _ => Some(caller.user),
-        };
-        // A job that is running is judged by what is in memory, which the database follows a little later.
-        let (before, state) =
-            (filter.after.unwrap_or(u64::MAX), filter.state.map(|state| state.to_string()).unwrap_or_default());
-        let rows: Vec<(JobId, String, Vec<u8>)> = conn
-            .all(match owner {
-                Some(owner) => {
-                    let text = "SELECT id, state, info FROM jobs WHERE owner = $5 AND id < $1 AND (LENGTH($2) = 0 OR state IN ($2, $3)) ORDER BY id DESC LIMIT $4";
-                    sql!(text, before, state, CHECKING.to_owned(), PAGE, owner)
-                }
-                None => {
-                    let text = "SELECT id, state, info FROM jobs WHERE id < $1 AND (LENGTH($2) = 0 OR state IN ($2, $3)) ORDER BY id DESC LIMIT $4";
-                    sql!(text, before, state, CHECKING.to_owned(), PAGE)
-                }
-            })
-            .await?;
-        let mut listed = Listed { items: Vec::new(), next: rows.get(PAGE as usize - 1).map(|row| row.0.0) };
+        let queues = self.queues_now().await;
+        let mut conn = self.read_as(caller, Act::ReadJobs).await?;
+        let (whole, outlined) = filter.find(&mut conn, &queues, caller).await?;
+        let ids = Vec::from_iter((&whole | &outlined).into_iter().rev().take(PAGE as usize));
+        let mut rows: Vec<(JobId, String, Vec<u8>)> =
+            conn.all_among(|| sql!("SELECT id, state, info FROM jobs WHERE id IN (..)"), &ids).await?;
+        rows.sort_unstable_by_key(|row| std::cmp::Reverse(row.0));
+        let mut listed = Listed { items: Vec::new(), next: ids.get(PAGE as usize - 1).map(|id| id.0) };
         for (id, state, info) in rows {
-            let info: JobInfo = match self.visible(caller, id) {
+            // A job that is running is judged by what is in memory, which the database follows a little later.
+            let info: JobInfo = match self.running(id) {
                 Some(run) => run.info().clone(),
                 None if state == CHECKING => continue,
                 None => from_json(&info)?,
             };
+            let info = if whole.contains(&id) { info } else { outline(info) };
             let matches = filter.labels.iter().all(|label| info.request.label.contains(label));
             listed.items.extend((matches && filter.state.is_none_or(|state| state == info.state)).then_some(info));
         }
@@ -202,7 +121,8 @@ impl Coordinator {
         let info = self.job(caller, id, Duration::ZERO).await?;
         let text = "SELECT number, stage, node, microseconds, usage, $4 FROM tasks WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3";
         let from = after.map_or(0, |after| after.saturating_add(1));
-        let rows: Vec<Row> = self.db.read().await?.all(sql!(text, id, from, TASK_PAGE, String::new())).await?;
+        let rows: Vec<Row> =
+            self.read_as(caller, Act::ReadJobs).await?.all(sql!(text, id, from, TASK_PAGE, String::new())).await?;
         let next = rows.get(TASK_PAGE as usize - 1).map(|row| row.number);
         let finished = |Row { number, stage, node, microseconds, usage, .. }| {
             Ok(TaskInfo {
@@ -214,7 +134,7 @@ impl Coordinator {
             })
         };
         let mut items = rows.into_iter().map(finished).collect::<Result<Vec<_>>>()?;
-        if let Some(session) = self.visible(caller, id).filter(|_| next.is_none()).map(|run| run.session()) {
+        if let Some(session) = self.running(id).filter(|_| next.is_none()).map(|run| run.session()) {
             let names: Vec<_> = info
                 .summary
                 .stages
@@ -233,10 +153,13 @@ impl Coordinator {
 
     /// A page of what a job's finished tasks have logged.
     pub async fn logs(&self, caller: &Caller, id: JobId, after: Option<u64>) -> Result<Listed<TaskLog>> {
-        self.job(caller, id, Duration::ZERO).await?;
+        if !self.standing(caller, id).await?.sees_all {
+            return Err(Reason::Forbidden.because("a job's logs are its submitter's until the job is shared"));
+        }
         let text = "SELECT number, stage, log FROM tasks WHERE job = $1 AND number >= $2 AND LENGTH(log) > 0 ORDER BY number LIMIT $3";
         let from = after.map_or(0, |after| after.saturating_add(1));
-        let rows: Vec<(u64, String, String)> = self.db.read().await?.all(sql!(text, id, from, TASK_PAGE)).await?;
+        let rows: Vec<(u64, String, String)> =
+            self.read_as(caller, Act::ReadJobs).await?.all(sql!(text, id, from, TASK_PAGE)).await?;
         let next = rows.get(TASK_PAGE as usize - 1).map(|row| row.0);
         Ok(Listed {
             items: rows
@@ -262,9 +185,9 @@ impl Coordinator {
     /// The next events of the jobs that the caller may see. It waits until there are any, and fails if the caller's
     /// token ends meanwhile.
     pub async fn events(&self, caller: &Caller, after: u64) -> Result<Vec<JobEvent>> {
-        let mut committed = self.jobs.events.subscribe();
+        let (mut committed, mut rights) = (self.jobs.events.subscribe(), self.rights.subscribe());
         loop {
-            let mut conn = self.db.read().await?;
+            let mut conn = self.read_as(caller, Act::ReadJobs).await?;
             let query = match tokens::authenticate(&mut conn, caller.secret).await?.admin {
                 true => sql!("SELECT event FROM events WHERE id > $1 ORDER BY id LIMIT $2", after, PAGE),
                 false => sql!(
@@ -279,28 +202,108 @@ impl Coordinator {
             if !events.is_empty() {
                 return events.iter().map(|event| from_json(event)).collect();
             }
-            _ = committed.changed().await;
+            tokio::select! { _ = committed.changed() => {}, _ = rights.changed() => {} }
         }
     }
 
-    fn visible(&self, caller: &Caller, id: JobId) -> Option<Arc<Run>> {
-        self.jobs
-            .find(id)
-            .filter(|run| (caller.admin || run.owner == caller.user) && *run.phase.borrow() == Phase::Running)
+    /// A job that the caller may not know of is said not to exist.
+    pub(super) async fn standing(&self, caller: &Caller, id: JobId) -> Result<Standing> {
+        caller.may(Act::ReadJobs)?;
+        let run = self.running(id);
+        if let Some(is_own) = run.as_ref().map(|run| run.owner == caller.user).filter(|&is_own| is_own || caller.admin)
+        {
+            return Ok(Standing { run, is_own, sees_all: true, steers: true });
+        }
+        let queues = self.queues_now().await;
+        let mut conn = self.read_as(caller, Act::ReadJobs).await?;
+        let row = conn
+            .first::<(UserId, String, String)>(sql!("SELECT owner, queue, state FROM jobs WHERE id = $1", id))
+            .await?;
+        let (owner, queue, _) = row.filter(|row| run.is_some() || row.2 != CHECKING).ok_or_else(|| unknown(id))?;
+        let is_own = owner == caller.user;
+        let readers = || sql!("SELECT 1 FROM job_readers WHERE job = $1 AND grp IN (..)", id);
+        let sees_all = is_own || caller.admin || !conn.all_among::<u8, _>(readers, &caller.groups).await?.is_empty();
+        let steers = is_own
+            || caller.admin
+            || queues.find(&queue).is_some_and(|it| queues.may_administer(it, applicant(caller)));
+        if !sees_all && !steers {
+            self.refusals.note(caller.into(), format!("asked for job {id}, which is another's"));
+            return Err(unknown(id));
+        }
+        Ok(Standing { run, is_own, sees_all, steers })
+    }
+
+    fn running(&self, id: JobId) -> Option<Arc<Run>> {
+        self.jobs.find(id).filter(|run| *run.phase.borrow() == Phase::Running)
     }
 }
 
-fn check_alone(job: &Job) -> Result<()> {
-    if job.label.iter().any(|label| label.name.contains(',') || label.value.contains(',')) {
-        return Err(Reason::Invalid.because("a label cannot hold a comma, which separates the labels of a filter"));
-    }
-    let labels: usize = job.label.iter().map(|label| label.name.len() + label.value.len()).sum();
-    Err(Reason::TooLarge.because(match () {
-        () if labels > MAX_LABEL_BYTES => format!("a job's labels can hold at most {MAX_LABEL_BYTES} bytes"),
-        () if job.max_log > Some(MAX_LOG) => format!("on a grid, --max-log can be at most {MAX_LOG}"),
-        () if job.max_counters > Some(MAX_COUNTERS) => {
-            format!("on a grid, --max-counters can be at most {MAX_COUNTERS}")
+impl JobFilter {
+    /// The newest that match of those that the caller sees whole, and of those in the caller's queues.
+    async fn find(
+        &self,
+        conn: &mut Conn,
+        queues: &Queues,
+        caller: &Caller,
+    ) -> Result<(BTreeSet<JobId>, BTreeSet<JobId>)> {
+        macro_rules! select {
+            ($from:literal) => {
+                concat!(
+                    "SELECT id FROM ",
+                    $from,
+                    " AND id < $1 AND (LENGTH($2) = 0 OR state IN ($2, $3)) AND ($4 = 0 OR owner = $4) ",
+                    "AND (LENGTH($5) = 0 OR queue = $5 OR (queue > $6 AND queue < $7)) AND words LIKE $8 ESCAPE '!' ",
+                    "ORDER BY id DESC LIMIT $9"
+                )
+            };
         }
-        () => return Ok(()),
-    }))
+        let owner = match &self.user {
+            Some(name) => users::named(conn, name).await?.id,
+            None => UserId(0),
+        };
+        let queue =
+            self.queue.as_deref().map(queue_name).filter(|name| lineage(name).nth(1).is_some()).unwrap_or_default();
+        let search = self.search.as_deref().unwrap_or_default().trim().to_lowercase();
+        let filtered = |text| {
+            let pattern = Text(format!(
+                "%{}%",
+                format!("{search:.1000}").replace('!', "!!").replace('_', "!_").replace('%', "!%")
+            ));
+            let state = (self.state.map(|state| state.to_string()).unwrap_or_default(), CHECKING.to_owned());
+            let beneath = (format!("{queue}."), format!("{queue}/"));
+            Sql::new(text)
+                .with(&self.after.unwrap_or(u64::MAX))
+                .with(&state)
+                .with(&owner)
+                .with(&queue)
+                .with(&beneath)
+                .with(&pattern)
+                .with(&PAGE)
+        };
+        if caller.admin {
+            let query =
+                filtered(if owner.0 == 0 { select!("jobs WHERE true") } else { select!("jobs WHERE owner = $4") });
+            return Ok((conn.all(query).await?.into_iter().collect(), BTreeSet::new()));
+        }
+        let mut whole =
+            BTreeSet::from_iter(conn.all(filtered(select!("jobs WHERE owner = $10")).with(&caller.user)).await?);
+        let shared = select!("job_readers CROSS JOIN jobs WHERE grp IN (..) AND id = job");
+        whole.extend(conn.all_among::<JobId, _>(|| filtered(shared), &caller.groups).await?);
+        // A search would tell of words that an outline leaves out.
+        let run = queues.ids().filter(|&id| search.is_empty() && queues.may_administer(id, applicant(caller)));
+        let run = Vec::from_iter(run.map(|id| queues.name(id).to_owned()));
+        Ok((whole, conn.all_among(|| filtered(select!("jobs WHERE queue IN (..)")), &run).await?.into_iter().collect()))
+    }
+}
+
+/// What is left of a job for one who only runs its queue.
+pub fn outline(mut info: JobInfo) -> JobInfo {
+    let Job { queue, priority, node_group, fuel, memory, timeout, max_maps, max_reduces, .. } = info.request;
+    info.request = Job { queue, priority, node_group, fuel, memory, timeout, max_maps, max_reduces, ..Job::default() };
+    (info.summary.counters, info.summary.named_outputs, info.error, info.failure, info.retries) = Default::default();
+    info
+}
+
+fn unknown(id: JobId) -> wasmill_model::Problem {
+    Reason::NotFound.because(format_args!("you have no job {id}"))
 }

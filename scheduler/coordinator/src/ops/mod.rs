@@ -1,38 +1,56 @@
-//! What callers can ask of the grid.
+//! What callers can ask of the grid. Each operation reaches the database through `read_as`, `write_as` or
+//! `mutate!`, which hold it to the scope of the caller's token and to the caller's turn.
 
-mod accounts;
+mod audit;
 mod download;
+mod groups;
 mod intake;
 mod jobs;
 mod names;
 mod nodes;
+mod queues;
+mod sessions;
+mod steer;
+mod submit;
 mod tarball;
+mod tokens;
 mod unpack;
 mod upload;
+mod usage;
+mod users;
 
+use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
+pub use audit::Refusals;
 pub use jobs::JobFilter;
+pub use queues::{Edit, Editing};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use sessions::SSO_CALLBACK;
 pub use upload::{Put, Resume};
+pub use usage::UsageFilter;
+pub use users::add as add_user;
 use wasmill_db::{Conn, Tx, sql};
-use wasmill_model::{Caller, Hash, Reason};
+use wasmill_model::{Act, AuditKind, Caller, Hash, Reason};
 
-use crate::Result;
+use crate::gate::{Held, Pass};
+use crate::{Coordinator, Result};
 
 /// A request that is sent again within this time gets its first answer.
 const KEEP_ANSWERS: Duration = Duration::from_secs(86_400);
 
 /// Runs `$change` in one transaction, and returns its value once that is durable. If the caller has made this
-/// request before, it returns what it did then instead.
+/// request before, it returns what it did then instead. `$told` is its line in the audit log, if it gets one.
 macro_rules! mutate {
-    ($grid:expr, $caller:expr, |$tx:ident| $change:expr) => {{
-        let mut turn = $grid.db.write().await?;
+    ($grid:expr, $caller:expr, $act:expr, $told:expr, |$tx:ident| $change:expr) => {{
+        let mut turn = $grid.write_as($caller, $act).await?;
         let answer = match $crate::ops::recall(&mut turn, $caller).await? {
             Some(answer) => answer,
             None => {
                 wasmill_accounts::tokens::reaffirm(&mut turn, $caller).await?;
+                $crate::ops::audit_change(&mut turn, $caller, $act, || $told.to_string()).await?;
                 let $tx = &mut turn;
                 let answer = $change;
                 $crate::ops::remember(&mut turn, $caller, &answer).await?;
@@ -45,6 +63,71 @@ macro_rules! mutate {
 }
 
 use mutate;
+
+/// A connection, and a user's turn at one.
+pub struct Reading(Conn, #[allow(dead_code, reason = "it is only held")] Pass);
+
+impl Coordinator {
+    /// Counts a request against its user's limits. It is under way for as long as the pass is kept.
+    pub async fn admit_request(&self, caller: &Caller) -> Result<Pass> {
+        self.gate.request(caller).await
+    }
+
+    /// The same for a stream of events, which outlasts its request.
+    pub async fn admit_stream(&self, caller: &Caller) -> Result<Pass> {
+        caller.may(Act::ReadJobs)?;
+        self.gate.hold(caller, Held::Stream).await
+    }
+
+    async fn read_as(&self, caller: &Caller, act: Act) -> Result<Reading> {
+        caller.may(act)?;
+        let turn = self.gate.hold(caller, Held::Query).await?;
+        Ok(Reading(self.db.read().await?, turn))
+    }
+
+    async fn write_as(&self, caller: &Caller, act: Act) -> Result<Tx> {
+        caller.may(act)?;
+        let _turn = self.gate.hold(caller, Held::Query).await?;
+        Ok(self.db.write().await?)
+    }
+}
+
+impl Deref for Reading {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.0
+    }
+}
+
+impl DerefMut for Reading {
+    fn deref_mut(&mut self) -> &mut Conn {
+        &mut self.0
+    }
+}
+
+/// Runs an operation to its end, even if its caller hangs up. That is for those with something to do after their commit.
+async fn whole<T: Send + 'static>(operation: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    intake::joined(tokio::spawn(operation)).await
+}
+
+/// Records all that an admin changes, and all that anyone changes but their own files and jobs.
+async fn audit_change(tx: &mut Tx, caller: &Caller, act: Act, told: impl FnOnce() -> String) -> Result<()> {
+    if caller.admin || !matches!(act, Act::ChangeFiles | Act::ChangeJobs) {
+        let now = tx.now;
+        wasmill_accounts::audit::record(tx, now, AuditKind::Change, caller.into(), &told()).await?;
+    }
+    Ok(())
+}
+
+/// A request as JSON, without its empty fields.
+fn words(request: &impl Serialize) -> String {
+    let mut fields = serde_json::to_value(request).unwrap_or_default();
+    let is_empty = |value: &Value| value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty);
+    let all = fields.to_string();
+    fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !is_empty(value)));
+    if fields.as_object().is_some_and(|fields| fields.is_empty()) { all } else { fields.to_string() }
+}
 
 /// Forgets some old answers, and says whether there were any.
 pub async fn expire_answers(tx: &mut Tx) -> Result<bool> {

@@ -2,17 +2,17 @@
 
 use wasmill_catalog::blocks;
 use wasmill_db::{Conn, sql};
-use wasmill_model::{BlockId, Caller, NodeId, NodeInfo, NodeState, Problem, Reason};
+use wasmill_model::{Act, BlockId, Caller, NodeId, NodeInfo, NodeState, Problem, Reason, check_name};
 use wasmill_replicas::{Event, Replica, State};
 
-use super::mutate;
+use super::{mutate, words};
 use crate::control::Enrolled;
 use crate::{Coordinator, Result};
 
 impl Coordinator {
     /// Every enrolled node.
     pub async fn nodes(&self, caller: &Caller) -> Result<Vec<NodeInfo>> {
-        caller.require_admin("list nodes")?;
+        caller.may(Act::ReadGrid).and(caller.require_admin("list nodes"))?;
         let (enrolled, mut nodes) = (self.enrolled().await?, Vec::new());
         let mut conn = self.db.read().await?;
         for node in enrolled {
@@ -21,30 +21,41 @@ impl Coordinator {
         Ok(nodes)
     }
 
-    /// Has a node's replicas and tasks moved to others, or stops that.
-    pub async fn drain(&self, caller: &Caller, node: NodeId, draining: bool) -> Result<NodeInfo> {
-        caller.require_admin("drain nodes")?;
-        let () = mutate!(self, caller, |tx| {
-            let text = "UPDATE nodes SET draining = $2 WHERE id = $1 AND removed = 0";
-            if tx.run(sql!(text, node, draining)).await? == 0 {
+    /// Has a node's replicas and tasks moved to others or stops that, or puts it in another node group.
+    pub async fn change_node(
+        &self,
+        caller: &Caller,
+        node: NodeId,
+        draining: Option<bool>,
+        group: Option<String>,
+    ) -> Result<NodeInfo> {
+        caller.require_admin("change nodes")?;
+        group.as_deref().map(check_name).transpose()?;
+        let told = format!(
+            "changed node {node}: {}",
+            words(&serde_json::json!({ "draining": draining, "node_group": group }))
+        );
+        let () = mutate!(self, caller, Act::ChangeGrid, told, |tx| {
+            let text = "UPDATE nodes SET draining = COALESCE($2, draining), node_group = COALESCE($3, node_group)
+                WHERE id = $1 AND removed = 0";
+            if tx.run(sql!(text, node, draining, group)).await? == 0 {
                 return Err(unknown(node));
             }
             let others = "SELECT id FROM nodes WHERE removed = 0 AND draining = 0 AND role <> 'compute' AND address <> $1 LIMIT 1";
-            if draining && tx.first::<NodeId>(sql!(others, String::new())).await?.is_none() {
+            if draining == Some(true) && tx.first::<NodeId>(sql!(others, String::new())).await?.is_none() {
                 return Err(
                     Reason::Conflict.because(format_args!("no other node could take the replicas of node {node}"))
                 );
             }
         })?;
         let enrolled = self.enrolled().await?.into_iter().find(|it| it.id == node).ok_or_else(|| unknown(node))?;
-        self.nodes.tell(enrolled.event());
-        self.jobs.drains.send_replace(());
+        self.note_enrolment(&enrolled);
         self.describe(&mut self.db.read().await?, enrolled).await
     }
 
     /// Takes a node out of the grid for good. Unless `force`, not while it has the last replica of anything.
     pub async fn remove_node(&self, caller: &Caller, node: NodeId, force: bool) -> Result<()> {
-        caller.require_admin("remove nodes")?;
+        caller.may(Act::ChangeGrid).and(caller.require_admin("remove nodes"))?;
         let _alone = self.removing.lock().await;
         if !force && self.has_last_replica(node).await? {
             let advice = "drain it or bring the other nodes back first, or else lose that with --force";
@@ -52,7 +63,7 @@ impl Coordinator {
                 Reason::Conflict.because(format_args!("node {node} has the last replica of some data; {advice}"))
             );
         }
-        let () = mutate!(self, caller, |tx| {
+        let () = mutate!(self, caller, Act::ChangeGrid, format!("removed node {node}"), |tx| {
             if tx.run(sql!("UPDATE nodes SET removed = 1 WHERE id = $1 AND removed = 0", node)).await? == 0 {
                 return Err(unknown(node));
             }
@@ -85,12 +96,12 @@ impl Coordinator {
     }
 
     async fn describe(&self, conn: &mut Conn, node: Enrolled) -> Result<NodeInfo> {
-        let Enrolled { id, address, rack, role, .. } = node;
+        let Enrolled { id, address, rack, role, node_group, .. } = node;
         let (mut state, space) = self.nodes.cluster().state(id).unwrap_or((NodeState::Lost, None));
         if state == NodeState::Draining && !blocks::holds_any(conn, id).await? {
             state = NodeState::Drained;
         }
-        Ok(NodeInfo { id, address, rack, role, state, space })
+        Ok(NodeInfo { id, address, rack, node_group, role, state, space })
     }
 }
 

@@ -11,12 +11,13 @@ use wasmill_blocks::{Block, blocking};
 use wasmill_catalog::packs::MAX_FILES;
 use wasmill_catalog::{self as catalog, Content, Existing, Extent, Target};
 use wasmill_model::pieces::{PIECE_BYTES, SMALL_BYTES};
-use wasmill_model::{Caller, Created, GridPath, Reason};
+use wasmill_model::{Act, Caller, Created, GridPath, Reason};
 use wasmill_net::buffers;
 
 use super::intake::{Intake, Stored, broke_off, destination, joined};
 use super::tarball::{Member, Tarball};
-use super::{mutate, stored_answer};
+use super::{audit_change, mutate, stored_answer};
+use crate::gate::Held;
 use crate::write::{Destination, Written};
 use crate::{Coordinator, Result};
 
@@ -56,14 +57,16 @@ impl Coordinator {
         let (mut digest, mut total) = (blake3::Hasher::new(), Created::default());
         let note = |bytes: &[u8]| _ = caller.retry.as_ref().map(|_| digest.update(bytes));
         let mut body = BufReader::with_capacity(256 << 10, InspectReader::new(body, note));
-        if stored_answer(&mut self.db.read().await?, caller).await?.is_none() {
-            let _turn = self.turn_to_upload(caller).await;
-            let prospect = catalog::prospect(&mut self.db.read().await?, caller, base, Target::Tree, 0).await?;
+        if stored_answer(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller).await?.is_none() {
+            let _turn = self.gate.hold(caller, Held::Upload).await?;
+            let prospect =
+                catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, base, Target::Tree, 0)
+                    .await?;
             let existing = if overwrite { Existing::Replace } else { Existing::KeepIfSame };
             let (batches, mut stored) = mpsc::channel::<JoinHandle<Result<Ready>>>(1);
             let commit = async {
                 while let Some(ready) = stored.recv().await {
-                    total += self.commit_batch(caller, joined(ready).await?, existing).await?;
+                    total += self.commit_batch(caller, base, joined(ready).await?, existing).await?;
                 }
                 Ok(())
             };
@@ -75,7 +78,7 @@ impl Coordinator {
         tokio::io::copy_buf(&mut body, &mut tokio::io::sink()).await.map_err(broke_off)?;
         drop(body);
         let caller = &caller.sending(digest.finalize());
-        mutate!(self, caller, |_tx| total)
+        mutate!(self, caller, Act::ChangeFiles, format!("finished putting the tree {base}"), |_tx| total)
     }
 
     async fn read_archive(
@@ -112,7 +115,14 @@ impl Coordinator {
                 Some(len) => {
                     // One that is there already may turn out to be the same, and so to take no more room.
                     let target = Target::File(Existing::Replace);
-                    let prospect = catalog::prospect(&mut self.db.read().await?, caller, &path, target, len).await?;
+                    let prospect = catalog::prospect(
+                        &mut *self.read_as(caller, Act::ChangeFiles).await?,
+                        caller,
+                        &path,
+                        target,
+                        len,
+                    )
+                    .await?;
                     let intake =
                         Intake { to: destination(caller, prospect.replicas), stage: None, len: Some(len), room: len };
                     let stored =
@@ -166,9 +176,16 @@ impl Coordinator {
         Ok(Ready { items, pack, large })
     }
 
-    async fn commit_batch(&self, caller: &Caller, ready: Ready, existing: Existing) -> Result<Created> {
-        let mut tx = self.db.write().await?;
+    async fn commit_batch(
+        &self,
+        caller: &Caller,
+        base: &GridPath,
+        ready: Ready,
+        existing: Existing,
+    ) -> Result<Created> {
+        let (mut tx, count) = (self.write_as(caller, Act::ChangeFiles).await?, ready.items.len());
         tokens::reaffirm(&mut tx, caller).await?;
+        audit_change(&mut tx, caller, Act::ChangeFiles, || format!("put {count} names beneath {base}")).await?;
         if let Some(pack) = &ready.pack {
             pack.confirm(&mut tx).await?;
         }

@@ -6,10 +6,11 @@ use tokio::io::AsyncRead;
 use wasmill_blocks::blocking;
 use wasmill_catalog::{self as catalog, Existing, Target, uploads};
 use wasmill_model::pieces::{self, Digest, NO_PIECES, PIECE_BYTES, SMALL_BYTES};
-use wasmill_model::{BlockId, Caller, Entry, GridPath, Hash, Problem, Reason, Unfinished};
+use wasmill_model::{Act, BlockId, Caller, Entry, GridPath, Hash, Problem, Reason, Unfinished};
 
 use super::intake::{Intake, Stored, destination, next_piece};
 use super::{mutate, recall, stored_answer};
+use crate::gate::Held;
 use crate::{Coordinator, Result};
 
 /// How a file is to be put.
@@ -59,7 +60,8 @@ impl Coordinator {
     /// What is stored of the caller's own upload to `path`, if one broke off.
     pub async fn unfinished(&self, caller: &Caller, path: &GridPath) -> Result<Unfinished> {
         let target = Target::File(Existing::Replace);
-        let prospect = catalog::prospect(&mut self.db.read().await?, caller, path, target, 0).await?;
+        let prospect =
+            catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, path, target, 0).await?;
         let pieces = self.staged(caller, path, prospect.replicas).await?;
         Ok(Unfinished { piece_bytes: PIECE_BYTES as u64, pieces: pieces.iter().map(|it| it.1.to_string()).collect() })
     }
@@ -77,15 +79,16 @@ impl Coordinator {
         let sending = |digests: &[Digest]| caller.sending(pieces::prefix(before, digests.iter().map(|it| it.part)));
         let _turn = match put.len {
             Some(len) if len < SMALL_BYTES as u64 => None,
-            _ => Some(self.turn_to_upload(caller).await),
+            _ => Some(self.gate.hold(caller, Held::Upload).await?),
         };
-        if stored_answer(&mut self.db.read().await?, caller).await?.is_some() {
+        if stored_answer(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller).await?.is_some() {
             let caller = sending(&digest_only(first, &mut body).await?);
             let answer = recall(&mut self.db.read().await?, &caller).await?;
             return answer.ok_or_else(|| Reason::Conflict.because("the idempotency key has expired"));
         }
         let len = skipped.saturating_add(put.len.unwrap_or(0));
-        let prospect = catalog::prospect(&mut self.db.read().await?, caller, path, target, len).await?;
+        let prospect =
+            catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, path, target, len).await?;
         if put.len.is_some_and(|len| len >= PIECE_BYTES as u64) {
             self.expect_takers(prospect.replicas).await?;
         }
@@ -100,23 +103,33 @@ impl Coordinator {
             Err(len) => return Err(self.overflow(caller, path, target, len).await),
         };
         let caller = &sending(&stored.digests[first..]);
-        mutate!(self, caller, |tx| {
-            self.vouch_for(tx, &stored).await?;
-            match target {
-                Target::File(existing) => {
-                    catalog::create(tx, caller, vec![(path.clone(), Some(stored.content()))], existing).await?;
-                    uploads::finish(tx, caller.user, path).await?;
+        mutate!(
+            self,
+            caller,
+            Act::ChangeFiles,
+            format!("{} {path}", if matches!(target, Target::Append) { "appended to" } else { "put" }),
+            |tx| {
+                self.vouch_for(tx, &stored).await?;
+                match target {
+                    Target::File(existing) => {
+                        catalog::create(tx, caller, vec![(path.clone(), Some(stored.content()))], existing).await?;
+                        uploads::finish(tx, caller.user, path).await?;
+                    }
+                    _ => catalog::append(tx, caller, path, stored.content()).await?,
                 }
-                _ => catalog::append(tx, caller, path, stored.content()).await?,
+                catalog::stat(tx, caller, path).await?
             }
-            catalog::stat(tx, caller, path).await?
-        })
+        )
     }
 
     /// Why there is no room for `len` bytes.
     async fn overflow(&self, caller: &Caller, path: &GridPath, target: Target, len: u64) -> Problem {
-        let check =
-            async { Ok::<_, Problem>(catalog::prospect(&mut self.db.read().await?, caller, path, target, len).await?) };
+        let check = async {
+            Ok::<_, Problem>(
+                catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, path, target, len)
+                    .await?,
+            )
+        };
         check.await.err().unwrap_or_else(|| Reason::Unavailable.because("the quota changed during the upload"))
     }
 

@@ -12,6 +12,7 @@ use crate::{Coordinator, Result};
 impl Coordinator {
     /// Checks some blocks after `after`. Unless `quick`, the nodes read them through. What is found gets repaired.
     pub async fn fsck(&self, caller: &Caller, after: BlockId, quick: bool) -> Result<Fsck> {
+        caller.may(wasmill_model::Act::ChangeGrid)?;
         caller.require_admin("check the store")?;
         let limit = if quick { 1024 } else { 64 };
         let page = blocks::page(&mut self.db.read().await?, None, after, limit).await?;

@@ -1,5 +1,6 @@
 //! What the grid does by itself. Each loop may fail or be cut off at any point, and goes on from the catalog.
 
+mod accounts;
 mod fsck;
 mod inspect;
 mod pack;
@@ -13,7 +14,7 @@ use wasmill_catalog::{chores, trash, uploads};
 use wasmill_replicas::Event;
 
 use crate::jobs::journal;
-use crate::{Coordinator, Result, ops};
+use crate::{Coordinator, Periods, Result, ops};
 
 /// How long a loop rests when it has found nothing to do, or has failed.
 const REST: Duration = Duration::from_millis(500);
@@ -21,6 +22,8 @@ const REST: Duration = Duration::from_millis(500);
 pub fn start(grid: &Arc<Coordinator>) {
     tokio::spawn(repair::run(grid.clone()));
     tokio::spawn(pack::run(grid.clone()));
+    tokio::spawn(accounts::run(grid.clone()));
+    tokio::spawn(accounts::purge(grid.clone()));
     tokio::spawn(tidy(grid.clone()));
     tokio::spawn(grid.clone().keep_journal());
     tokio::spawn(keep_time(grid.clone()));
@@ -42,12 +45,14 @@ async fn tidy(grid: Arc<Coordinator>) {
 
 async fn tidy_once(grid: &Coordinator) -> Result<bool> {
     let mut tx = grid.db.write().await?;
-    let [trashed, touched, ended] = [grid.periods.keep_trash, grid.periods.keep_uploads, grid.periods.keep_jobs]
+    let Periods { keep_trash, keep_uploads, keep_jobs, keep_records, .. } = grid.periods;
+    let [trashed, touched, ended, recorded] = [keep_trash, keep_uploads, keep_jobs, keep_records]
         .map(|period| tx.now.checked_sub(period).unwrap_or(wasmill_model::Timestamp::MIN));
     let found = trash::expire(&mut tx, trashed).await?
         | uploads::expire(&mut tx, touched).await?
         | ops::expire_answers(&mut tx).await?
         | journal::clean_up(&mut tx, ended).await?
+        | accounts::expire(&mut tx, recorded).await?
         | chores::reap(&mut tx).await?
         | chores::settle(&mut tx).await?;
     if found {

@@ -47,6 +47,18 @@ impl Audit {
                 assert!(session.has_all_results(), "a stage of job {job} was done without all its results");
                 session.stages_done += 1;
             }
+            Action::Preempted(task) => {
+                let (queues, victim) = (&self.queues, &self.sessions[&task.job].terms);
+                let is_allowed =
+                    queues.stated(queues.leaf(&victim.queue).unwrap(), |it| it.preemption).next() != Some(false);
+                assert!(is_allowed, "{task:?} was preempted in a queue that forbids it");
+                let is_rival = |it: &&Session| (&it.terms.queue, &it.terms.user) != (&victim.queue, &victim.user);
+                assert!(
+                    self.sessions.values().filter(is_rival).any(|it| !it.is_between_stages()),
+                    "{task:?} was preempted for nobody"
+                );
+            }
+            Action::Metered(..) => {}
             Action::SetAside(node) => {
                 assert!(self.nodes.contains_key(&node), "node {node} was set aside after it was lost");
                 assert!(self.nodes.len() > 1, "the only node was set aside");
@@ -92,6 +104,32 @@ impl Audit {
         self.check_room(node);
         self.check_sources(task, scheduler);
         self.check_copies(task);
+        self.check_limits(task);
+    }
+
+    /// A start takes neither its job nor any queue above it past the most, though one task is always allowed.
+    fn check_limits(&mut self, task: TaskId) {
+        let (session, queues) = (&self.sessions[&task.job], &self.queues);
+        let stage = &session.stages[task.stage as usize].0;
+        let own = self.live().filter(|it| (it.task.job, it.task.stage) == (task.job, task.stage)).count();
+        assert!(
+            stage.most_running.is_none_or(|most| own <= most.get() as usize),
+            "job {} runs {own} at once",
+            task.job
+        );
+        let above = |job: JobId| queues.lineage(queues.leaf(&self.sessions[&job].terms.queue).unwrap());
+        let (cores, mut is_at_most) = (f64::from(self.nodes.values().map(|it| it.cores).sum::<u32>()), false);
+        for queue in above(task.job).filter(|_| !stage.is_urgent) {
+            let counted =
+                self.live().filter(|it| it.has_slot && !it.is_urgent && self.sessions.contains_key(&it.task.job));
+            let (held, most) = (
+                counted.filter(|it| above(it.task.job).any(|it| it == queue)).count() as f64,
+                cores * queues[queue].ceiling,
+            );
+            assert!(held <= most.max(1.0), "queue {} holds {held} of {cores} cores", queues.name(queue));
+            is_at_most |= most < cores && held + 1.0 > most;
+        }
+        self.reached.extend(is_at_most.then_some("queue at its most"));
     }
 
     /// One urgent attempt may be beyond a node's cores and memory.

@@ -3,13 +3,15 @@
 mod actions;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use wasmill_core::{Action, Capacity, End, Event, Scheduler, Source, Stage, TaskId};
+use wasmill_core::{Action, Capacity, End, Event, Queues, Scheduler, Source, Stage, TaskId, Terms};
 use wasmill_job::AttemptId;
 use wasmill_model::{JobId, NodeId, Size};
 
 #[derive(Default)]
 pub struct Audit {
+    queues: Arc<Queues>,
     nodes: BTreeMap<NodeId, Capacity>,
     sessions: BTreeMap<JobId, Session>,
     attempts: BTreeMap<AttemptId, Attempt>,
@@ -23,6 +25,7 @@ pub struct Audit {
 
 #[derive(Default)]
 struct Session {
+    terms: Terms,
     stages: Vec<(Stage, Vec<Task>)>,
     stages_done: usize,
     /// Whether a node has been known that could hold its tasks.
@@ -53,13 +56,15 @@ impl Audit {
     pub fn check(&mut self, event: Event, actions: &[Action], scheduler: &Scheduler) -> Vec<&'static str> {
         self.clock += 1;
         match event {
-            Event::NodeJoined(place, capacity) => _ = self.nodes.insert(place.0, capacity),
+            Event::NodeJoined(place, capacity, _) => _ = self.nodes.insert(place.0, capacity),
             Event::NodeLost(node) => self.lose_node(node),
             Event::StageAdded(session, stage) => self.add_stage(session, stage),
             Event::AttemptEnded(attempt, end) => self.end_attempt(attempt, end),
             Event::JobEnded(session) => _ = self.sessions.remove(&session),
             Event::Computed(attempt) => _ = self.attempts.entry(attempt).and_modify(|it| it.has_slot = false),
-            Event::Advanced(..) | Event::Tick => {}
+            Event::QueuesChanged(queues) => self.queues = queues,
+            Event::TermsSet(session, terms) => self.sessions.entry(session).or_default().terms = terms,
+            Event::Advanced(..) | Event::Burnt(..) | Event::Tick => {}
         }
         actions.iter().for_each(|&action| self.check_action(action, scheduler));
         self.check_nothing_is_owed();

@@ -1,10 +1,15 @@
 //! `wasmill admin`.
 
+mod people;
+mod queues;
+mod records;
+
 use std::collections::BTreeSet;
 
 use clap::{Args, Subcommand};
-use wasmill_api::{Client, FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery, TokenRequest};
-use wasmill_model::{DamagedFile, Fsck, GridPath, Group, NodeId, NodeInfo, Quota, Size, TokenId, User};
+use people::{Groups, Tokens, Users};
+use wasmill_api::{Client, FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
+use wasmill_model::{DamagedFile, Fsck, GridPath, NodeId, NodeInfo, Quota, Size};
 
 use crate::login::Access;
 use crate::progress;
@@ -21,7 +26,7 @@ pub struct Admin {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Add and list users
+    /// Add, change, disable, remove and list users
     #[command(subcommand)]
     User(Users),
     /// Add and list groups, and change who is in them
@@ -30,7 +35,17 @@ enum Command {
     /// Make, list and revoke API tokens. Every user may do so for their own
     #[command(subcommand)]
     Token(Tokens),
-    /// List, drain and remove nodes
+    /// List and change the queues that share the grid
+    Queue(queues::Queues),
+    /// Report the fuel, time and storage that have been used. Every user may for their own
+    Usage(records::Usage),
+    /// List the fuel budgets, how much of each is spent, and when it resets
+    Budgets,
+    /// List sign-ins, refusals and changes, newest first
+    Audit(records::Audit),
+    /// On the coordinator's own machine: enable the user admin, and print a new token for it
+    Recover(records::Recover),
+    /// List, group, drain and remove nodes
     #[command(subcommand)]
     Node(Nodes),
     /// Limit what folders may hold
@@ -41,6 +56,9 @@ enum Command {
         /// How long nodes can join with it
         #[arg(long, value_name = "TIME", default_value = "1h")]
         expires: humantime::Duration,
+        /// The node group that they are to be in [default: default]
+        #[arg(long, value_name = "NAME")]
+        node_group: Option<String>,
     },
     /// Have the nodes read every replica, and name each file that is damaged
     Fsck {
@@ -51,54 +69,11 @@ enum Command {
 }
 
 #[derive(Subcommand)]
-enum Users {
-    /// Make an account, with a private /home/NAME
-    Add {
-        name: String,
-        /// A group to be in, which is made if it is new; may be repeated
-        #[arg(long)]
-        group: Vec<String>,
-        /// Let the user run the grid, and read and change all that is in it
-        #[arg(long)]
-        admin: bool,
-    },
-    /// List the users
-    Ls,
-}
-
-#[derive(Subcommand)]
-enum Groups {
-    /// Make a group, with these users in it
-    Add { name: String, users: Vec<String> },
-    /// Put a user in a group
-    Join { group: String, user: String },
-    /// Take a user out of a group
-    Leave { group: String, user: String },
-    /// List the groups
-    Ls,
-}
-
-#[derive(Subcommand)]
-enum Tokens {
-    /// Print a new token. It cannot be had again
-    Create {
-        /// Whom it is for [default: you]
-        #[arg(long, value_name = "NAME")]
-        user: Option<String>,
-        /// How long it lasts, such as 90d [default: until it is revoked]
-        #[arg(long, value_name = "TIME")]
-        expires: Option<humantime::Duration>,
-    },
-    /// List the tokens
-    Ls,
-    /// End a token at once
-    Revoke { id: u64 },
-}
-
-#[derive(Subcommand)]
 enum Nodes {
     /// List the nodes
     Ls,
+    /// Put a node in a node group, whose jobs alone it then runs. Every node starts in `default`
+    Group { node: u32, group: String },
     /// Move a node's replicas to the others. `node ls` says "drained" when it holds none
     Drain {
         node: u32,
@@ -136,65 +111,27 @@ enum Quotas {
 
 impl Admin {
     pub fn run(self) -> anyhow::Result<()> {
-        let (client, out) = (&self.access.client()?, &Out::new(self.access.json));
+        let out = &Out::new(self.access.json);
+        if let Command::Recover(command) = self.command {
+            return command.run(out);
+        }
+        let client = &self.access.client()?;
         match self.command {
+            Command::Recover(_) => Ok(()),
+            Command::Queue(command) => command.run(client, out),
+            Command::Usage(command) => command.run(client, out),
+            Command::Budgets => records::budgets(client, out),
+            Command::Audit(command) => command.run(client, out),
             Command::User(command) => command.run(client, out),
             Command::Group(command) => command.run(client, out),
             Command::Token(command) => command.run(client, out),
             Command::Node(command) => command.run(client, out),
             Command::Quota(command) => command.run(client, out),
-            Command::JoinToken { expires } => out
-                .one(&client.create_join_token(&JoinTokenRequest { seconds: Some(expires.as_secs()) })?, |it| {
-                    it.token.clone()
-                }),
+            Command::JoinToken { expires, node_group } => out.one(
+                &client.create_join_token(&JoinTokenRequest { seconds: Some(expires.as_secs()), node_group })?,
+                |it| it.token.clone(),
+            ),
             Command::Fsck { quick } => fsck(client, out, quick),
-        }
-    }
-}
-
-impl Users {
-    fn run(self, client: &Client, out: &Out) -> anyhow::Result<()> {
-        match self {
-            Users::Add { name, group, admin } => out
-                .one(&client.add_user(&User { name, admin, groups: group })?, |user| {
-                    format!("Added {0}. Make a token with: wasmill admin token create --user {0}", user.name)
-                }),
-            Users::Ls => out.table(&client.users()?, "NAME ROLE GROUPS", &[], |user| {
-                vec![user.name.clone(), if user.admin { "admin" } else { "user" }.into(), user.groups.join(",")]
-            }),
-        }
-    }
-}
-
-impl Groups {
-    fn run(self, client: &Client, out: &Out) -> anyhow::Result<()> {
-        match self {
-            Groups::Add { name, users } => out.quiet(&client.add_group(&Group { name, members: users })?),
-            Groups::Join { group, user } => out.done(client.set_member(&group, &user, true)),
-            Groups::Leave { group, user } => out.done(client.set_member(&group, &user, false)),
-            Groups::Ls => {
-                out.table(&client.groups()?, "NAME MEMBERS", &[], |it| vec![it.name.clone(), it.members.join(",")])
-            }
-        }
-    }
-}
-
-impl Tokens {
-    fn run(self, client: &Client, out: &Out) -> anyhow::Result<()> {
-        match self {
-            Tokens::Create { user, expires } => {
-                let request = TokenRequest { user, seconds: expires.map(|time| time.as_secs()) };
-                out.one(&client.create_token(&request)?, |made| made.token.clone())
-            }
-            Tokens::Ls => out.table(&client.tokens()?, "ID USER CREATED EXPIRES", &[0], |it| {
-                vec![
-                    it.id.to_string(),
-                    it.user.clone(),
-                    show::time(it.created),
-                    it.expires.map_or("never".into(), show::time),
-                ]
-            }),
-            Tokens::Revoke { id } => out.done(client.revoke_token(TokenId(id))),
         }
     }
 }
@@ -215,17 +152,25 @@ impl Nodes {
                 node.id.to_string(),
                 node.state.to_string(),
                 node.role.to_string(),
+                node.node_group.clone(),
                 node.rack.clone(),
                 node.address.clone(),
             ];
             [&facts[..], &space].concat()
         };
         match self {
-            Nodes::Ls => {
-                out.table(&client.nodes()?, "ID STATE ROLE RACK ADDRESS REPLICAS USED FREE DISKS", &[0, 5, 6, 7], cells)
+            Nodes::Ls => out.table(
+                &client.nodes()?,
+                "ID STATE ROLE GROUP RACK ADDRESS REPLICAS USED FREE DISKS",
+                &[0, 6, 7, 8],
+                cells,
+            ),
+            Nodes::Group { node, group } => {
+                out.quiet(&client.change_node(NodeId(node), &NodeChange { node_group: Some(group), draining: None })?)
             }
             Nodes::Drain { node, cancel } => {
-                let node = client.change_node(NodeId(node), &NodeChange { draining: !cancel })?;
+                let node =
+                    client.change_node(NodeId(node), &NodeChange { draining: Some(!cancel), node_group: None })?;
                 out.one(&node, |node| format!("Node {} is {}", node.id, node.state))
             }
             Nodes::Remove { node, force } => out.done(client.remove_node(NodeId(node), &RemoveNodeQuery { force })),

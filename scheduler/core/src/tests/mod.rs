@@ -1,3 +1,5 @@
+mod sharing;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -12,12 +14,17 @@ struct World {
     running: Vec<(AttemptId, TaskId, NodeId)>,
     accepted: Vec<(u32, u32)>,
     others: Vec<Action>,
+    meter: Meter,
+}
+
+fn joined(place: Place, capacity: Capacity) -> Event {
+    Event::NodeJoined(place, capacity, DEFAULT_NODE_GROUP.into())
 }
 
 impl World {
     fn with_node(cores: u32, memory: u64) -> World {
         let mut world = World::default();
-        world.send(Event::NodeJoined(Place(NodeId(0), 0), Capacity { cores, memory: Size(memory) }));
+        world.send(joined(Place(NodeId(0), 0), Capacity { cores, memory: Size(memory) }));
         world
     }
 
@@ -29,6 +36,7 @@ impl World {
                 Action::Start(attempt, task, node) => self.running.push((attempt, task, node)),
                 Action::Accept(task, ..) => self.accepted.push((task.stage, task.index)),
                 Action::Retry(_) | Action::Moved(..) => {}
+                Action::Metered(_, meter) => self.meter = meter,
                 other => self.others.push(other),
             }
         }
@@ -63,7 +71,7 @@ impl World {
     fn with_nodes(racks: &[u64]) -> World {
         let mut world = World::default();
         for (node, &rack) in (0..).zip(racks) {
-            world.send(Event::NodeJoined(Place(NodeId(node), rack), Capacity { cores: 1, memory: Size(100) }));
+            world.send(joined(Place(NodeId(node), rack), Capacity { cores: 1, memory: Size(100) }));
         }
         world
     }
@@ -102,7 +110,7 @@ fn a_task_that_no_node_could_hold_is_refused() {
 #[test]
 fn a_job_that_has_had_room_waits_for_its_node_to_come_back() {
     let mut world = World::with_node(1, 9);
-    let large = Event::NodeJoined(Place(NodeId(1), 0), Capacity { cores: 1, memory: Size(10) });
+    let large = joined(Place(NodeId(1), 0), Capacity { cores: 1, memory: Size(10) });
     world.send(large.clone());
     world.add(&[1], false);
     world.finish_all();
@@ -296,7 +304,7 @@ proptest! {
                     world.send(Event::NodeLost(lost));
                     world.send(Event::AttemptEnded(late, End::Done(0)));
                     for _ in 0..=pick % 2 {
-                        world.send(Event::NodeJoined(Place(NodeId(nodes), 0), capacity));
+                        world.send(joined(Place(NodeId(nodes), 0), capacity));
                         nodes += 1;
                     }
                 }
