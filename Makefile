@@ -57,7 +57,7 @@ lint:
 
 # All of it, or some parts: make bench PART='workloads native'
 # To time only Wasmill, on some workloads: make bench PART='submit --alone --workloads tiny sort'
-bench: build
+bench: build test-guests
 	$(TOOL) bench-python tests/bench/run.py $(TARGET) $(PART)
 
 dist: build

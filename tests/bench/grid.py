@@ -52,8 +52,15 @@ class Grid:
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(self.address)
 
-    def ask(self, connection: http.client.HTTPConnection, method: str, route: str, body: bytes | None = None) -> bytes:
-        connection.request(method, f"/api/v1/{route}", body, {"Authorization": f"Bearer {self.token}"})
+    def ask(
+        self,
+        connection: http.client.HTTPConnection,
+        method: str,
+        route: str,
+        body: bytes | None = None,
+        token: str = "",
+    ) -> bytes:
+        connection.request(method, f"/api/v1/{route}", body, {"Authorization": f"Bearer {token or self.token}"})
         response = connection.getresponse()
         answer = response.read()
         if response.status >= 300:

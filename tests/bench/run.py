@@ -21,6 +21,7 @@ import inputs
 import jobs
 import peers
 import store
+import tenants
 from ours import LARGE, RUNS, WORKLOADS, Rows, Wasmill, runs_of, verdict
 
 
@@ -127,6 +128,10 @@ PARTS: dict[str, Callable[[Wasmill], Rows]] = {
     "jvm": lambda wasmill: beside(peers.ON_JVM, wasmill),
     "submit": jobs.submit,
     "tasks": jobs.tasks,
+    "placements": tenants.placements,
+    "shares": tenants.shares,
+    "crowd": tenants.crowd,
+    "flood": tenants.flood,
     "small": store.small,
     "large": store.large,
     "transfer": store.transfer,

@@ -34,8 +34,8 @@ type Key = (UserId, Hash);
 #[derive(Default)]
 pub struct Modules {
     ready: Mutex<HashMap<Key, PathBuf>>,
-    /// So that slots which need the same module at once fetch and compile it once.
-    turns: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
+    /// One compiler for each tenant, since it takes more than its slot has, and one module is then compiled once.
+    turns: Mutex<HashMap<UserId, Arc<Mutex<()>>>>,
 }
 
 impl Modules {
@@ -52,7 +52,7 @@ impl Modules {
         if is_ready() {
             return Ok(());
         }
-        let turn = self.turns.lock().expect("no holder panics").entry(key).or_default().clone();
+        let turn = self.turns.lock().expect("no holder panics").entry(key.0).or_default().clone();
         let _turn = interrupter.lock(&turn)?;
         if is_ready() {
             return Ok(());
@@ -80,7 +80,7 @@ impl Modules {
     pub fn erase(&self, node: &Shared, tenants: &[UserId]) {
         let tenants = HashSet::<_>::from_iter(tenants.iter().copied());
         self.ready.lock().expect("no holder panics").retain(|key, _| !tenants.contains(&key.0));
-        self.turns.lock().expect("no holder panics").retain(|key, _| !tenants.contains(&key.0));
+        self.turns.lock().expect("no holder panics").retain(|tenant, _| !tenants.contains(tenant));
         let owner = |entry: &fs::DirEntry| entry.file_name().to_str()?.split_once('-')?.0.parse().ok().map(UserId);
         let entries = node.config.cache.iter().chain([&node.scratch]).flat_map(fs::read_dir).flatten().flatten();
         entries

@@ -25,6 +25,8 @@ pub struct State {
     memory: Option<Memory>,
     /// What this store has taken of the task's memory.
     pub held: u64,
+    /// The task's fuel that is not in this store, while its guest runs.
+    reserve: u64,
     link: Lent,
 }
 
@@ -64,7 +66,7 @@ unsafe impl Send for Lent {}
 
 impl State {
     pub fn new(wasi: WasiP1Ctx) -> State {
-        State { wasi, descriptors: Descriptors::default(), memory: None, held: 0, link: Lent(None) }
+        State { wasi, descriptors: Descriptors::default(), memory: None, held: 0, reserve: 0, link: Lent(None) }
     }
 
     fn account(&mut self) -> &Account<'_> {
@@ -142,16 +144,23 @@ pub fn lend<T>(store: &mut Store<State>, link: &mut Link, run: impl FnOnce(&mut 
 ///
 /// Wasmtime calls this also when a store runs dry, before it looks whether there is more. So a guest that never
 /// calls the host still comes here for each tankful, and what it has burnt is known while it runs.
+///
+/// A tank is filled only when it is empty, since around `memory.grow` the guest keeps the level in a register and
+/// would not see it change. A bulk copy that overdraws a tank pays only what was in it, so a tank is several
+/// times the memory that there is to copy.
 pub fn settle_fuel(mut store: StoreContextMut<State>, hook: CallHook) -> wasmtime::Result<()> {
-    let left = store.get_fuel()?;
+    let (left, State { reserve, held, .. }) = (store.get_fuel()?, store.data());
+    let (reserve, full) = (*reserve, TANK.max(4 * held));
     let account = store.data_mut().account();
     if hook.entering_host() {
-        account.fuel.update(|fuel| fuel - (fuel.min(TANK) - left));
+        account.fuel.update(|fuel| fuel.min(reserve + left));
     }
     let paid = if matches!(hook, CallHook::CallingHost) { account.burn(FUEL_PER_CALL) } else { Ok(()) };
     account.tell_meter();
-    let tankful = account.fuel.get().min(TANK);
-    store.set_fuel(tankful)?;
+    let fuel = account.fuel.get();
+    let level = fuel.min(if left == 0 { full } else { left });
+    store.data_mut().reserve = fuel - level;
+    store.set_fuel(level)?;
     Ok(paid?)
 }
 

@@ -114,6 +114,14 @@ pub async fn admits_node(conn: &mut Conn, secret: Secret) -> Result<Option<Strin
     Ok(conn.first(sql!(text, secret.hash(), Kind::Join as u8, Timestamp::now())).await?)
 }
 
+/// Whether this is the secret of a token of this kind.
+pub async fn is_known(conn: &mut Conn, secret: Secret, kind: Kind) -> Result<bool> {
+    Ok(conn
+        .first::<u8>(sql!("SELECT 1 FROM tokens WHERE hash = $1 AND kind = $2", secret.hash(), kind as u8))
+        .await?
+        .is_some())
+}
+
 /// Uses up a one-time code, and returns whose it was and its note.
 pub async fn redeem(tx: &mut Tx, secret: Secret) -> Result<Option<(UserId, String)>> {
     let text = "DELETE FROM tokens WHERE hash = $1 AND kind = $2 AND expires > $3 RETURNING owner, note";
@@ -127,7 +135,7 @@ pub async fn origin(conn: &mut Conn, caller: &Caller) -> Result<Origin> {
     row.ok_or_else(|| Reason::Unauthenticated.because("the token has been revoked"))
 }
 
-/// Stores a token. A user with too many loses the oldest session, or is refused.
+/// Stores a token. A user with too many loses those that have expired or else the oldest session, or is refused.
 pub async fn insert(
     tx: &mut Tx,
     secret: Secret,
@@ -137,10 +145,10 @@ pub async fn insert(
         return Err(Reason::TooLarge.because(format_args!("a token's note can be {MAX_NOTE_BYTES} bytes at most")));
     }
     let (id, now) = (TokenId(tx.new_ids(1)), tx.now);
-    let text = "SELECT COUNT(*) FROM tokens WHERE owner = $1 AND (expires IS NULL OR expires > $2)";
-    if tx.one::<u64>(sql!(text, owner, now)).await? >= MAX_TOKENS {
+    if tx.one::<u64>(sql!("SELECT COUNT(*) FROM tokens WHERE owner = $1", owner)).await? >= MAX_TOKENS {
+        let expired = sql!("DELETE FROM tokens WHERE owner = $1 AND expires <= $2", owner, now);
         let text = "DELETE FROM tokens WHERE id = (SELECT MIN(id) FROM tokens WHERE owner = $1 AND kind <> $2)";
-        if tx.run(sql!(text, owner, Kind::Api as u8)).await? == 0 && kind == Kind::Api {
+        if tx.run(expired).await? == 0 && tx.run(sql!(text, owner, Kind::Api as u8)).await? == 0 && kind == Kind::Api {
             return Err(Reason::TooLarge.because(format_args!("a user can have {MAX_TOKENS} tokens; revoke some")));
         }
     }

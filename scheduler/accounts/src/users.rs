@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wasmill_db::{Conn, Tx, columns, sql};
-use wasmill_model::{Budget, Problem, Reason, User, UserChange, UserId};
+use wasmill_model::{Budget, Caller, Problem, Reason, User, UserChange, UserId};
 
 use crate::{Result, groups};
 
@@ -107,9 +107,40 @@ pub async fn change(tx: &mut Tx, account: &Account, change: &UserChange) -> Resu
             return Err(Reason::Exists.because(format_args!("{} is linked to that subject already", other.name)));
         }
     }
+    // The service that has held its keys must not come to be an admin, or the person whom it is linked to.
+    if admin && !account.admin || subject.is_some() && subject != account.subject {
+        let text = "UPDATE users SET provisioned = 0 WHERE id = $1 AND provisioned = 1";
+        if tx.run(sql!(text, account.id)).await? > 0 {
+            end_credentials(tx, account.id).await?;
+        }
+    }
     let text = "UPDATE users SET admin = $1, disabled = $2, subject = $3, budget = $4 WHERE id = $5";
     tx.run(sql!(text, admin, disabled, subject, change.budget.unwrap_or(account.budget), account.id)).await?;
     Ok(())
+}
+
+/// Notes if it is a provisioning service that has just given a user a way in.
+pub async fn note_keeper(tx: &mut Tx, user: UserId, caller: &Caller) -> Result<()> {
+    if caller.provisions().is_some() {
+        tx.run(sql!("UPDATE users SET provisioned = 1 WHERE id = $1", user)).await?;
+    }
+    Ok(())
+}
+
+/// Notes who is disabling or enabling an account. What an admin has disabled, only an admin enables.
+pub async fn lock(tx: &mut Tx, account: &Account, disabled: bool, caller: &Caller) -> Result<()> {
+    if caller.admin {
+        tx.run(sql!("UPDATE users SET locked = $1 WHERE id = $2", disabled, account.id)).await?;
+    } else if !disabled && tx.one::<bool>(sql!("SELECT locked FROM users WHERE id = $1", account.id)).await? {
+        caller.require_admin("enable a user whom an admin has disabled")?;
+    }
+    Ok(())
+}
+
+/// Takes away a user's password and every token, and says whether there were tokens.
+pub async fn end_credentials(tx: &mut Tx, user: UserId) -> Result<bool> {
+    set_password(tx, user, None).await?;
+    Ok(tx.run(sql!("DELETE FROM tokens WHERE owner = $1", user)).await? > 0)
 }
 
 /// Gives or takes the admin's role as the single sign-on provider says, even from the last admin.
@@ -124,17 +155,14 @@ pub async fn set_password(tx: &mut Tx, user: UserId, hash: Option<String>) -> Re
     Ok(())
 }
 
-/// Removes an account with its tokens and its group. Its number is never given to another.
+/// Removes an account with its tokens and its group. Its number is never given to another, and stays in its other
+/// groups, so that what it used can be billed to them.
 pub async fn remove(tx: &mut Tx, account: &Account) -> Result<()> {
     if account.name == FIRST_USER {
         return Err(Reason::Conflict.because("the user admin cannot be removed; it can be disabled"));
     }
     keep_an_admin(tx, account).await?;
-    for text in [
-        "DELETE FROM tokens WHERE owner = $1",
-        "DELETE FROM members WHERE member = $1",
-        "DELETE FROM users WHERE id = $1",
-    ] {
+    for text in ["DELETE FROM tokens WHERE owner = $1", "DELETE FROM users WHERE id = $1"] {
         tx.run(sql!(text, account.id)).await?;
     }
     groups::remove(tx, &account.name).await

@@ -16,6 +16,10 @@ use crate::Result;
 pub enum Held {
     /// Twice the jobs that a user may have, since each may be waited for.
     Request,
+    /// A request with a large body, which may be read whole. More go ahead than there may be uploads.
+    Body,
+    /// A password to hash, for which sign-ins would have to wait.
+    Password,
     /// Each holds a piece in memory while it fills.
     Upload,
     /// Each holds some blocks in memory.
@@ -52,12 +56,15 @@ pub struct Gate {
     requests: Allowance<UserId>,
     requests_per_second: u32,
     checks: Allowance<UserId>,
+    changes: Allowance<UserId>,
     guesses: Allowance<Guesser>,
 }
 
 /// A user may have modules compiled and checked for a tenth of the time, and for two minutes at a stretch.
 const CHECK_SHARE: u32 = 10;
 const CHECK_CREDIT: Duration = Duration::from_secs(120 * CHECK_SHARE as u64);
+/// Changes of accounts and queues are kept in the audit log. A user may make 5,000 at once, and then so many.
+const CHANGES_PER_SECOND: u32 = 5;
 /// From one address: 5 wrong passwords for a name and then one a minute, and 60 for all names and then one in 5 s.
 /// From all together, 30 for a name and then one in 10 s, which no one address can use up.
 const GUESS_CREDIT: Duration = Duration::from_secs(270);
@@ -68,6 +75,8 @@ impl Held {
     fn limits(self) -> (usize, usize, &'static str) {
         match self {
             Held::Request => (2048, 2048, "requests"),
+            Held::Body => (2048, 80, "requests"),
+            Held::Password => (64, 1, "passwords being set"),
             Held::Upload => (64, 16, "uploads"),
             Held::Download => (64, 64, "downloads"),
             Held::Stream => (32, 32, "event streams"),
@@ -84,23 +93,33 @@ impl Gate {
             requests: Allowance::new(Duration::from_secs(2)),
             requests_per_second,
             checks: Allowance::new(CHECK_CREDIT),
+            changes: Allowance::new(Duration::from_secs(1000)),
             guesses: Allowance::new(GUESS_CREDIT),
         }
     }
 
-    pub async fn request(&self, caller: &Caller) -> Result<Pass> {
+    pub async fn request(&self, caller: &Caller, held: Held) -> Result<Pass> {
         let rate = self.requests_per_second;
         if let Some(wait) = self.requests.wait(&caller.user).filter(|_| !caller.admin) {
             return Err(Reason::TooMany.because(format_args!("a user may make {rate} requests a second")).until(wait));
         }
         self.requests.charge(caller.user, Duration::from_secs(1) / rate);
-        self.hold(caller, Held::Request).await
+        self.hold(caller, held).await
+    }
+
+    pub fn change(&self, caller: &Caller) -> Result<()> {
+        if let Some(wait) = self.changes.wait(&caller.user).filter(|_| !caller.admin) {
+            let detail = format!("a user may make {CHANGES_PER_SECOND} changes of accounts and queues a second");
+            return Err(Reason::TooMany.because(detail).until(wait));
+        }
+        self.changes.charge(caller.user, Duration::from_secs(1) / CHANGES_PER_SECOND);
+        Ok(())
     }
 
     pub async fn hold(&self, caller: &Caller, held: Held) -> Result<Pass> {
         let (most, ahead, name) = held.limits();
         // The memory of an admin's uploads is bounded too, but they only wait.
-        if caller.admin && held != Held::Upload {
+        if caller.admin && held != Held::Upload || caller.has_turn && held == Held::Query {
             return Ok(Pass { _permits: [None, None] });
         }
         let fresh = || [most, ahead].map(|permits| Arc::new(Semaphore::new(permits)));
@@ -141,7 +160,7 @@ impl Gate {
     /// Forgets those who hold and owe nothing.
     pub fn tidy(&self) {
         lock(&self.lines).retain(|_, line| line.iter().any(|semaphore| Arc::strong_count(semaphore) > 1));
-        [&self.requests, &self.checks].into_iter().for_each(Allowance::tidy);
+        [&self.requests, &self.checks, &self.changes].into_iter().for_each(Allowance::tidy);
         self.guesses.tidy();
     }
 }

@@ -1,7 +1,7 @@
 //! Holds jobs back while their queue, or their user in it, has as many running as it may.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use wasmill_job::JobId;
@@ -12,12 +12,26 @@ use crate::{QueueId, Queues, Scheduler};
 
 #[derive(Debug, Default)]
 pub struct Admissions {
-    pub waiting: BTreeSet<JobId>,
     /// In each queue and beneath it.
     running: FxHashMap<QueueId, u32>,
-    users: FxHashMap<(QueueId, String), Record>,
+    users: FxHashMap<Key, Record>,
+    /// The jobs that wait for a place, each user's in that user's own order.
+    lines: BTreeMap<Key, BTreeSet<(Reverse<i32>, JobId, JobId)>>,
     count: u64,
 }
+
+/// How a job stands with the limits on running jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Admission {
+    /// It is only being checked, which needs no place.
+    #[default]
+    Unasked,
+    Waiting,
+    Running,
+}
+
+/// A queue and a user.
+type Key = (QueueId, String);
 
 /// One user's jobs in one queue.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,10 +52,10 @@ impl Admissions {
         self.running.get(&queue).copied().unwrap_or(0)
     }
 
-    pub fn full(&self, queues: &Queues, job: &Job) -> Option<Full> {
-        let of_user = queues.stated(job.queue, |it| it.max_running_jobs_per_user).min();
-        of_user.filter(|&most| self.record(job).running >= most).map(Full::User).or_else(|| {
-            queues.lineage(job.queue).find_map(|id| {
+    pub fn full(&self, queues: &Queues, key @ (queue, _): &Key) -> Option<Full> {
+        let of_user = queues.stated(*queue, |it| it.max_running_jobs_per_user).min();
+        of_user.filter(|&most| self.users[key].running >= most).map(Full::User).or_else(|| {
+            queues.lineage(*queue).find_map(|id| {
                 let most = queues[id].settings.max_running_jobs.filter(|&most| self.running_in(id) >= most)?;
                 Some(Full::Queue(id, most))
             })
@@ -49,54 +63,56 @@ impl Admissions {
     }
 
     /// Counts a job in, or with -1 out.
-    pub fn tally(&mut self, queues: &Queues, job: &Job, change: i32) {
-        let key = (job.queue, job.terms.user.clone());
-        let (record, running) = (self.users.entry(key.clone()).or_default(), change * i32::from(job.is_admitted));
+    pub fn tally(&mut self, queues: &Queues, id: JobId, job: &Job, change: i32) {
+        let (key, running) =
+            ((job.queue, job.terms.user.clone()), change * i32::from(job.admission == Admission::Running));
+        if job.admission == Admission::Waiting {
+            let (line, place) =
+                (self.lines.entry(key.clone()).or_default(), (Reverse(job.terms.priority), job.terms.id, id));
+            _ = if change > 0 { line.insert(place) } else { line.remove(&place) };
+            _ = line.is_empty() && self.lines.remove(&key).is_some();
+        }
+        let record = self.users.entry(key).or_default();
         (record.jobs, record.running) =
             (record.jobs.strict_add_signed(change), record.running.strict_add_signed(running));
-        if record.jobs == 0 {
-            self.users.remove(&key);
-        }
         for count in queues.lineage(job.queue) {
             let count = self.running.entry(count).or_default();
             *count = count.strict_add_signed(running);
         }
     }
 
-    fn record(&self, job: &Job) -> Record {
-        self.users.get(&(job.queue, job.terms.user.clone())).copied().unwrap_or_default()
+    /// Forgets the users who have no job.
+    pub fn tidy(&mut self) {
+        self.users.retain(|_, record| record.jobs > 0);
+    }
+
+    fn next(&self, queues: &Queues) -> Option<JobId> {
+        let open = self.lines.iter().filter(|(key, _)| self.full(queues, key).is_none());
+        let turns = open.filter_map(|(key, line)| {
+            let (&(priority, number, id), Record { running, last_admitted, .. }) = (line.first()?, self.users[key]);
+            let is_lent = queues.stated(key.0, |it| it.priority_across_users).next() == Some(true);
+            Some(((if is_lent { priority } else { Reverse(0) }, running, last_admitted, number), id))
+        });
+        turns.min().map(|(_, id)| id)
     }
 }
 
 impl Scheduler {
     /// Lets in as many as there are places for. Users take turns, so one's many jobs do not hold up another's one.
     pub(crate) fn admit(&mut self) {
-        while let Some(id) = self.next_to_admit() {
-            let (job, admissions) =
-                (self.jobs.get_mut(&id).expect("a job that ends stops waiting"), &mut self.admissions);
-            admissions.waiting.remove(&id);
-            admissions.tally(&self.queues, job, -1);
-            job.is_admitted = true;
-            admissions.tally(&self.queues, job, 1);
-            admissions.count += 1;
-            admissions
-                .users
-                .entry((job.queue, job.terms.user.clone()))
-                .and_modify(|it| it.last_admitted = admissions.count);
+        while let Some(id) = self.admissions.next(&self.queues) {
+            self.set_admission(id, Admission::Running);
+            let (job, Admissions { users, count, .. }) = (&self.jobs[&id], &mut self.admissions);
+            *count += 1;
+            users.entry((job.queue, job.terms.user.clone())).and_modify(|it| it.last_admitted = *count);
             self.declare(id, Amount::default());
         }
     }
 
-    fn next_to_admit(&self) -> Option<JobId> {
-        let (admissions, queues) = (&self.admissions, &self.queues);
-        let waiting = || admissions.waiting.iter().map(|id| (*id, &self.jobs[id]));
-        let turn = |(_, job): &(JobId, &Job)| {
-            let is_lent = queues.stated(job.queue, |it| it.priority_across_users).next() == Some(true);
-            let Record { running, last_admitted, .. } = admissions.record(job);
-            (Reverse(if is_lent { job.terms.priority } else { 0 }), running, last_admitted, job.terms.id)
-        };
-        let (_, first) = waiting().filter(|(_, job)| admissions.full(queues, job).is_none()).min_by_key(turn)?;
-        let own = waiting().filter(|(_, job)| (job.queue, &job.terms.user) == (first.queue, &first.terms.user));
-        own.min_by_key(|(_, job)| (Reverse(job.terms.priority), job.terms.id)).map(|(id, _)| id)
+    pub(crate) fn set_admission(&mut self, id: JobId, admission: Admission) {
+        let job = self.jobs.get_mut(&id).expect("a job that ends stops waiting");
+        self.admissions.tally(&self.queues, id, job, -1);
+        job.admission = admission;
+        self.admissions.tally(&self.queues, id, job, 1);
     }
 }

@@ -40,7 +40,8 @@ impl Scheduler {
         let (pool, held) = (attempt.pool, attempt.claim.counted());
         self.keep_promises(now, pool, attempt.claim.node, actions);
         let queue = self.jobs.get(&attempt.task.job).map(|job| job.queue.0).filter(|_| held.cores > 0);
-        if let Some(queue) = queue.filter(|&queue| self.pools[pool].shares.is_short_by(queue, held)) {
+        let shares = &self.pools[pool].shares;
+        if let Some(queue) = queue.filter(|&queue| shares.is_short_by(queue, held) && !shares.is_ahead(queue)) {
             self.serve(now, pool, queue, actions);
         }
     }
@@ -54,8 +55,7 @@ impl Scheduler {
             }
             Some(Choice::Reserve(job, node)) => {
                 let job = self.jobs.get_mut(&job).expect("it was just chosen");
-                self.pools[pool].slots.reserve(node, job.wanting().map(|(_, stage)| stage.need));
-                job.reserved = Some(node);
+                job.reserve(&mut self.pools[pool], node);
             }
             None => return false,
         }
@@ -119,21 +119,38 @@ impl Scheduler {
             if let Some((index, node, amount)) = nearest(pool, stage, &nodes) {
                 return Some(Choice::Start(TaskId { job: id, stage: at, index }, node, amount));
             }
-            let is_overtaken = nodes.is_empty() && job.reserved.is_none() && now >= job.last_served + RESERVE_AFTER;
+            let is_overtaken =
+                nodes.is_empty() && now >= job.last_served + RESERVE_AFTER && !pool.reserving.contains(&job.terms.user);
             let mut roomiest = pool.slots.with_free_memory().take(if is_overtaken { NODES_TRIED } else { 0 });
-            roomiest.find(|place| pool.slots.may_reserve(place.0, stage.need)).map(|place| Choice::Reserve(id, place.0))
+            let is_open = |place: &Place| !pool.slots.is_reserved(place.0) && deserves_room(pool, job, place.0);
+            roomiest.find(is_open).map(|place| Choice::Reserve(id, place.0))
         })
     }
 
     fn fill_spares(&mut self, now: Timestamp, pool: usize, actions: &mut Vec<Action>) {
-        while let Some(&job) = self.pools[pool].urgent.first()
-            && let Some((stage, progress)) = self.jobs[&job].wanting()
-            && let Some((index, failed_on, _)) = progress.first_waiting()
-            && let Some(claim) = self.pools[pool].slots.take_spare(failed_on)
-        {
-            self.begin(now, TaskId { job, stage, index }, claim, actions);
+        let mut next = JobId(0);
+        while let Some(&job) = self.pools[pool].urgent.range(next..).next() {
+            let started = self.jobs[&job].wanting().and_then(|(stage, progress)| {
+                let (index, failed_on, _) = progress.first_waiting()?;
+                Some((TaskId { job, stage, index }, self.pools[pool].slots.take_spare(failed_on, progress.need)?))
+            });
+            match started {
+                Some((task, claim)) => self.begin(now, task, claim, actions),
+                None => next = JobId(job.0 + 1),
+            }
         }
     }
+}
+
+/// Whether a job could start a task on a node, and keep it, if room were kept for it there.
+pub fn deserves_room(pool: &Pool, job: &Job, node: NodeId) -> bool {
+    job.wanting().zip(pool.slots.place(node)).is_some_and(|((_, stage), place)| {
+        pool.slots.prospect(node, stage.need).is_some_and(|(amount, _)| {
+            pool.shares.capped_by(job.share, amount).is_none()
+                && !pool.shares.would_overreach(job.share, amount)
+                && nearest(pool, stage, &[(place, amount)]).is_some()
+        })
+    })
 }
 
 /// Some nodes that have room for a task of this stage, each with what the task would take there.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use slab::Slab;
 use wasmill_job::{AttemptId, JobId, NodeId};
 
+use crate::admit::Admission;
 use crate::amount::Amount;
 use crate::progress::{Progress, StageProgress};
 use crate::shares::{ShareId, Shares};
@@ -24,6 +25,8 @@ pub struct Pool {
     pub urgent: BTreeSet<JobId>,
     /// The nodes that owe some job room.
     pub promising: BTreeSet<NodeId>,
+    /// The users for whom room is being kept, each on one node.
+    pub reserving: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -37,8 +40,7 @@ pub struct Job {
     pub attempts: Slab<AttemptId>,
     pub promises: usize,
     pub reserved: Option<NodeId>,
-    /// Whether the limits on running jobs have let it in.
-    pub is_admitted: bool,
+    pub admission: Admission,
     pub arrived: Timestamp,
     pub last_served: Timestamp,
     pub meter: Meter,
@@ -48,14 +50,14 @@ pub struct Job {
 
 impl Pool {
     pub fn new(name: &str, queues: Arc<Queues>) -> Pool {
-        let ((slots, needs, urgent, promising), total) = (Default::default(), Amount::default());
-        Pool { name: name.into(), slots, shares: Shares::new(queues, name, total), needs, urgent, promising }
+        let ((slots, needs, urgent, promising, reserving), total) = (Default::default(), Amount::default());
+        Pool { name: name.into(), slots, shares: Shares::new(queues, name, total), needs, urgent, promising, reserving }
     }
 }
 
 impl Job {
     pub fn new(now: Timestamp, terms: Terms, (queue, pool, share): (QueueId, usize, ShareId)) -> Job {
-        let (progress, attempts, promises, reserved, is_admitted, meter, need) = Default::default();
+        let (progress, attempts, promises, reserved, admission, meter, need) = Default::default();
         let (arrived, last_served) = (now, now);
         Job {
             terms,
@@ -66,7 +68,7 @@ impl Job {
             attempts,
             promises,
             reserved,
-            is_admitted,
+            admission,
             arrived,
             last_served,
             meter,
@@ -76,8 +78,9 @@ impl Job {
 
     /// The stage of which it could start one more task than it has been promised.
     pub fn wanting(&self) -> Option<(u32, &StageProgress)> {
-        let is_open =
-            |stage: &StageProgress| (self.is_admitted || stage.is_urgent) && stage.startable() > self.promises;
+        let is_open = |stage: &StageProgress| {
+            (self.admission == Admission::Running || stage.is_urgent) && stage.startable() > self.promises
+        };
         self.progress.runnable().filter(|(_, stage)| is_open(stage))
     }
 
@@ -102,8 +105,17 @@ impl Job {
         }
     }
 
+    pub fn reserve(&mut self, pool: &mut Pool, node: NodeId) {
+        pool.slots.reserve(node, self.wanting().map(|(_, stage)| stage.need));
+        pool.reserving.insert(self.terms.user.clone());
+        self.reserved = Some(node);
+    }
+
     pub fn give_up_reservation(&mut self, pool: &mut Pool) {
-        self.reserved.take().into_iter().for_each(|node| pool.slots.reserve(node, None));
+        if let Some(node) = self.reserved.take() {
+            pool.slots.reserve(node, None);
+            pool.reserving.remove(&self.terms.user);
+        }
     }
 }
 

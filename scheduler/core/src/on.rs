@@ -5,8 +5,9 @@ use std::sync::Arc;
 use wasmill_job::{AttemptId, Cost, JobId, NodeId};
 use wasmill_model::Size;
 
-use crate::admit::Admissions;
+use crate::admit::{Admission, Admissions};
 use crate::amount::Amount;
+use crate::fill::deserves_room;
 use crate::job::Job;
 use crate::preempt::GRACE;
 use crate::progress::{Finish, Progress};
@@ -35,7 +36,9 @@ pub fn node_lost(state: &mut Scheduler, node: NodeId, actions: &mut Vec<Action>)
     }
     for (&id, job) in &mut state.jobs {
         job.progress.lose_node(node);
-        job.reserved.take_if(|reserved| *reserved == node);
+        if job.reserved == Some(node) {
+            job.give_up_reservation(&mut state.pools[job.pool]);
+        }
         job.declare(id, &mut state.pools[job.pool], Amount::default());
     }
 }
@@ -46,9 +49,7 @@ pub fn queues_changed(state: &mut Scheduler, queues: Arc<Queues>) {
         state.jobs.iter().map(|(&id, job)| (job.terms.id, id, state.pools[job.pool].shares[job.share].used)),
     );
     jobs.sort_unstable_by_key(|job| job.0);
-    let waiting = std::mem::take(&mut state.admissions.waiting);
     (state.queues, state.admissions) = (queues, Admissions::default());
-    state.admissions.waiting = waiting;
     state
         .pools
         .iter_mut()
@@ -64,12 +65,15 @@ pub fn terms_set(state: &mut Scheduler, now: Timestamp, id: JobId, terms: Terms)
         state.jobs.insert(id, Job::new(now, terms, (Default::default(), pool, 0)));
         return attach(state, id, Amount::default());
     };
+    state.admissions.tally(&state.queues, id, job, -1);
     if std::mem::replace(&mut job.terms, terms.clone()).queue == terms.queue {
+        state.admissions.tally(&state.queues, id, job, 1);
         state.declare(id, Amount::default());
     } else {
-        state.admissions.tally(&state.queues, job, -1);
+        if job.admission == Admission::Running {
+            job.admission = Admission::Waiting;
+        }
         let used = state.pools[job.pool].shares.detach(job.share);
-        state.admissions.waiting.extend(std::mem::take(&mut job.is_admitted).then_some(id));
         attach(state, id, used);
     }
     state.admit();
@@ -79,7 +83,7 @@ fn attach(state: &mut Scheduler, id: JobId, used: Amount) {
     let queue = state.queue_of(&state.jobs[&id].terms);
     let job = state.jobs.get_mut(&id).expect("it was just read");
     (job.queue, job.share) = (queue, state.pools[job.pool].shares.attach(id, queue, &job.terms));
-    state.admissions.tally(&state.queues, job, 1);
+    state.admissions.tally(&state.queues, id, job, 1);
     state.declare(id, used);
 }
 
@@ -101,14 +105,14 @@ pub fn stage_added(state: &mut Scheduler, now: Timestamp, id: JobId, stage: Stag
         actions.push(Action::JobTooLarge(id, Size(largest as u64)));
         return job_ended(state, now, id, actions);
     }
-    let needs_a_place = !stage.is_urgent && !job.is_admitted;
+    let needs_a_place = !stage.is_urgent && job.admission == Admission::Unasked;
     progress.add(stage, |node| slots.place(node).is_some());
     actions.extend(progress.has_just_finished().then_some(Action::StageDone(id)));
     let has_waited = now >= job.arrived + GRACE;
     job.last_served = now;
     state.declare(id, Amount::default());
     if needs_a_place {
-        state.admissions.waiting.insert(id);
+        state.set_admission(id, Admission::Waiting);
         state.admit();
     }
     state.fill_slots(now, actions);
@@ -206,8 +210,9 @@ pub fn job_ended(state: &mut Scheduler, now: Timestamp, id: JobId, actions: &mut
 /// What it has running is charged until `charged_until`, if at all.
 fn end_job(state: &mut Scheduler, charged_until: Option<Timestamp>, id: JobId, actions: &mut Vec<Action>) {
     let Some(job) = state.jobs.get(&id) else { return };
-    for (_, attempt) in job.attempts.clone() {
-        let Attempt { is_copy, task, .. } = state.attempts[&attempt];
+    for (attempt, Attempt { is_copy, task, .. }) in
+        Vec::from_iter(job.attempts.iter().map(|(_, id)| (*id, state.attempts[id])))
+    {
         let is_first_try = !is_copy && !state.jobs[&id].progress.was_accepted(task);
         state.cancel(attempt, charged_until.filter(|_| is_first_try), actions);
     }
@@ -216,12 +221,12 @@ fn end_job(state: &mut Scheduler, charged_until: Option<Timestamp>, id: JobId, a
     job.progress = Progress::default();
     job.declare(id, pool, Amount::default());
     pool.shares.detach(job.share);
-    state.admissions.tally(&state.queues, &job, -1);
-    state.admissions.waiting.remove(&id);
+    state.admissions.tally(&state.queues, id, &job, -1);
     state.admit();
 }
 
 pub fn tick(state: &mut Scheduler, now: Timestamp, actions: &mut Vec<Action>) {
+    state.admissions.tidy();
     for pool in 0..state.pools.len() {
         state.pools[pool].slots.pardon(now);
         for node in state.pools[pool].promising.clone() {
@@ -232,7 +237,7 @@ pub fn tick(state: &mut Scheduler, now: Timestamp, actions: &mut Vec<Action>) {
     }
     for job in state.jobs.values_mut().filter(|job| job.reserved.is_some()) {
         let pool = &mut state.pools[job.pool];
-        if job.wanting().is_none_or(|(_, stage)| pool.shares.capped_by(job.share, stage.need.amount).is_some()) {
+        if job.reserved.is_some_and(|node| !deserves_room(pool, job, node)) {
             job.give_up_reservation(pool);
         }
     }
@@ -262,6 +267,17 @@ impl Scheduler {
         let before = job.meter;
         job.attempts.remove(attempt.key);
         job.meter.burning = job.meter.burning.saturating_sub(if attempt.is_copy { 0 } else { attempt.fuel });
+        // A copy that outlives its straggler is the task's one attempt from now on.
+        if charged_until.is_none() && job.progress.has_had_twin(attempt.task) {
+            let twin = job
+                .attempts
+                .iter()
+                .map(|(_, id)| *id)
+                .find(|id| self.attempts.get(id).is_some_and(|it| it.task == attempt.task));
+            if let Some(twin) = twin.and_then(|id| self.attempts.get_mut(&id)).filter(|twin| twin.is_copy) {
+                (twin.is_copy, job.meter.burning) = (false, job.meter.burning.saturating_add(twin.fuel));
+            }
+        }
         if let Some(now) = charged_until {
             let core_seconds = attempt.pace.elapsed(attempt.computed.unwrap_or(now)).as_secs_f64();
             let gib = attempt.claim.amount.memory as f64 / f64::from(1 << 30);

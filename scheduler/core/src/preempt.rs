@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use wasmill_job::{AttemptId, JobId, NodeId};
 
 use crate::amount::Amount;
@@ -12,6 +13,15 @@ use crate::{Action, Scheduler, Timestamp, fill};
 
 /// A new job first waits this long for tasks to end by themselves. Its later stages do not wait again.
 pub const GRACE: Duration = Duration::from_millis(500);
+
+/// Once the newest attempts of so many nodes have been too few, older ones on the next are taken with its newest.
+const NODES_PASSED: usize = 32;
+
+/// The attempts that might be taken, oldest first, and those of each node.
+struct Victims {
+    all: Vec<AttemptId>,
+    by_node: FxHashMap<NodeId, Vec<AttemptId>>,
+}
 
 /// A job that is owed a task, and the share above it by which it is.
 #[derive(Clone, Copy)]
@@ -26,7 +36,7 @@ impl Scheduler {
     pub(crate) fn preempt(&mut self, now: Timestamp, pool: usize, actions: &mut Vec<Action>) {
         let (mut contested, mut short) = (vec![ROOT], Vec::new());
         while let Some(queue) = contested.pop() {
-            self.settle(now, pool, |shares| shares.claimants(queue).collect(), actions);
+            self.settle(now, pool, |shares| shares.claimants(queue), actions);
             let shares = &self.pools[pool].shares;
             contested.extend(shares.hungry(queue).filter(|&child| matches!(shares[child].kind, Kind::Queue)));
             short.extend(Some(queue).filter(|&leaf| shares.is_leaf(leaf) && shares.is_short_by(leaf, Amount::CORE)));
@@ -55,11 +65,12 @@ impl Scheduler {
         };
         let Some(first) = next_heir(self, i64::MAX) else { return };
         let debtors = self.pools[pool].shares.debtors(first.claimant);
-        let mut victims: Vec<_> = debtors.iter().flat_map(|job| &self.jobs[job].attempts).map(|(_, id)| *id).collect();
-        victims.sort_unstable();
+        let all = debtors.iter().flat_map(|job| &self.jobs[job].attempts).map(|(_, id)| *id).collect();
+        let mut victims = Victims { all, by_node: FxHashMap::default() };
+        victims.all.sort_unstable();
         // Whoever comes after one that could not be helped deserves no more, so only a smaller task is worth trying.
         let mut too_large = i64::MAX;
-        while !victims.is_empty()
+        while !victims.all.is_empty()
             && let Some(heir) = next_heir(self, too_large)
         {
             if !self.make_room(now, pool, heir, &mut victims, actions) {
@@ -86,7 +97,7 @@ impl Scheduler {
         now: Timestamp,
         pool: usize,
         heir: Heir,
-        victims: &mut Vec<AttemptId>,
+        Victims { all: victims, by_node }: &mut Victims,
         actions: &mut Vec<Action>,
     ) -> bool {
         let mut passed = BTreeMap::<NodeId, Vec<AttemptId>>::new();
@@ -95,7 +106,13 @@ impl Scheduler {
                 continue;
             };
             passed.entry(node).or_default().push(victims[at]);
-            let Some((amount, chosen)) = self.enough(pool, node, &passed[&node], heir) else { continue };
+            let is_far = passed.len() > NODES_PASSED;
+            if is_far && by_node.is_empty() {
+                let placed = victims.iter().rev().filter_map(|id| Some((self.attempts.get(id)?.claim.node, *id)));
+                placed.for_each(|(node, id)| by_node.entry(node).or_default().push(id));
+            }
+            let among = if is_far { &by_node[&node] } else { &passed[&node] };
+            let Some((amount, chosen)) = self.enough(pool, node, (victims[at], among), heir) else { continue };
             chosen.into_iter().for_each(|attempt| self.take_back(attempt, actions));
             self.pools[pool].slots.promise(node, Promise { job: heir.job, amount, made: now });
             self.pools[pool].promising.insert(node);
@@ -116,7 +133,8 @@ impl Scheduler {
         let attempt = self.attempts.get(&attempt)?;
         let (held, job) = (attempt.claim.counted(), self.jobs.get(&attempt.task.job)?);
         let shares = (heir.claimant, self.jobs[&heir.job].share);
-        (held.cores > 0 && self.pools[pool].shares.owes(job.share, held, shares, heir.need)).then_some(held)
+        (held.cores > 0 && self.pools[pool].shares.owes((job.share, job.terms.priority), held, shares, heir.need))
+            .then_some(held)
     }
 
     /// What the heir's task would take on a node, and which of these attempts must go for it, if they are enough.
@@ -124,7 +142,7 @@ impl Scheduler {
         &mut self,
         pool: usize,
         node: NodeId,
-        among: &[AttemptId],
+        (first, among): (AttemptId, &[AttemptId]),
         heir: Heir,
     ) -> Option<(Amount, Vec<AttemptId>)> {
         let (within, (_, stage)) = (&self.pools[pool], self.jobs[&heir.job].wanting()?);
@@ -135,8 +153,8 @@ impl Scheduler {
         let has_room = |state: &Scheduler, free: Amount| {
             free.covers(amount) && state.pools[pool].shares.capped_by(share, amount).is_none()
         };
-        // The last is the one without which the others were too few. Each is judged as if those before had gone.
-        for &attempt in among.last().into_iter().chain(&among[..among.len() - 1]) {
+        // The first is the one without which the others were too few. Each is judged as if those before had gone.
+        for attempt in [first].into_iter().chain(among.iter().copied().filter(|&other| other != first)) {
             if let Some(held) = self.owed(pool, attempt, heir).filter(|_| !has_room(self, free)) {
                 free += held;
                 chosen.push((attempt, held));

@@ -111,6 +111,15 @@ impl Progress {
         self.stages[task.stage as usize].tasks[task.index as usize].state == State::Running { attempts: 2 }
     }
 
+    pub fn has_had_twin(&self, task: TaskId) -> bool {
+        self.stages[task.stage as usize].tasks[task.index as usize].had_twin
+    }
+
+    /// How many tasks of the newest stage wait.
+    pub fn waiting(&self) -> usize {
+        self.stages.last().filter(|_| !self.is_reported).map_or(0, StageProgress::waiting)
+    }
+
     /// True once for each stage: when all its tasks first have results at the same time.
     pub fn has_just_finished(&mut self) -> bool {
         self.stages.last().is_some_and(|stage| stage.unfinished == 0) && !std::mem::replace(&mut self.is_reported, true)

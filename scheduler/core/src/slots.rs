@@ -13,6 +13,8 @@ use crate::{Place, Timestamp};
 /// A node is set aside after failing so many tasks in a row that others could do.
 const STRIKES: u32 = 3;
 const ASIDE_FOR: Duration = Duration::from_secs(60);
+/// What the slot beyond a node's cores may use without its being free.
+const SPARE_MEMORY: i64 = 1 << 30;
 
 #[derive(Debug, Default)]
 pub struct Slots {
@@ -132,6 +134,11 @@ impl Slots {
         self.nodes.iter().any(|(id, node)| !nodes.contains(id) && node.could_hold(need))
     }
 
+    /// Whether a node that is large enough for such a task has been set aside.
+    pub fn has_set_aside(&self, need: Need) -> bool {
+        self.nodes.values().any(|node| !node.is_trusted() && node.total.covers(node.amount(need)))
+    }
+
     /// What such a task would take there, if it can start now.
     pub fn fit(&self, id: NodeId, need: Need) -> Option<Amount> {
         let node = self.nodes.get(&id).filter(|node| node.is_open())?;
@@ -157,10 +164,11 @@ impl Slots {
     }
 
     /// On one of the nodes to `avoid` only if there is no other.
-    pub fn take_spare(&mut self, avoid: &[NodeId]) -> Option<Claim> {
+    pub fn take_spare(&mut self, avoid: &[NodeId], need: Need) -> Option<Claim> {
         let has_other = self.has_other_than(avoid, Need::ANY);
         let is_open = |(id, node): &(&NodeId, &mut Node)| {
-            node.has_spare && node.is_trusted() && !(has_other && avoid.contains(id))
+            let has_memory = need.may_use_less || need.amount.memory <= node.free.memory.max(SPARE_MEMORY);
+            node.has_spare && has_memory && node.is_trusted() && !(has_other && avoid.contains(id))
         };
         let (&id, node) = self.nodes.iter_mut().find(is_open)?;
         node.has_spare = false;
@@ -206,8 +214,8 @@ impl Slots {
         self.nodes.get(&id).is_some_and(|node| !node.promises.is_empty())
     }
 
-    pub fn may_reserve(&self, id: NodeId, need: Need) -> bool {
-        self.nodes.get(&id).is_some_and(|node| node.reservation.is_none() && node.could_hold(need))
+    pub fn is_reserved(&self, id: NodeId) -> bool {
+        self.nodes.get(&id).is_some_and(|node| node.reservation.is_some())
     }
 
     pub fn reserve(&mut self, id: NodeId, need: Option<Need>) {

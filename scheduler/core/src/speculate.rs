@@ -57,7 +57,9 @@ impl Scheduler {
     pub(crate) fn speculate(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
         let has_room = |pool: usize| self.pools[pool].slots.with_free_cores().next().is_some();
         let mut stragglers = Vec::new();
-        for job in self.jobs.values().filter(|job| job.is_admitted && has_room(job.pool)) {
+        for job in
+            self.jobs.values().filter(|job| job.admission == crate::admit::Admission::Running && has_room(job.pool))
+        {
             let attempts = || job.attempts.iter().map(|(_, id)| &self.attempts[id]);
             let lagging = attempts().filter_map(|attempt| {
                 let lag =

@@ -3,7 +3,7 @@
 use wasmill_job::{Held, JobId, Limit, Percent, QueueShare, UserShare, Why};
 use wasmill_model::Size;
 
-use crate::admit::Full;
+use crate::admit::{Admission, Full};
 use crate::job::{Job, Pool};
 use crate::progress::StageProgress;
 use crate::shares::{Kind, ShareId};
@@ -25,8 +25,8 @@ impl Scheduler {
     pub fn why(&self, id: JobId) -> Option<Why> {
         let job = self.jobs.get(&id)?;
         let (queue, running) = (&job.terms.queue, tasks(job.attempts.len()));
-        let (limit, detail) = match (self.admissions.waiting.contains(&id), job.progress.runnable()) {
-            (true, _) => match self.admissions.full(&self.queues, job)? {
+        let (limit, detail) = match (job.admission == Admission::Waiting, job.progress.runnable()) {
+            (true, _) => match self.admissions.full(&self.queues, &(job.queue, job.terms.user.clone()))? {
                 Full::User(most) => (
                     Limit::MaxRunningJobsPerUser,
                     format!(
@@ -41,6 +41,10 @@ impl Scheduler {
                     ),
                 ),
             },
+            (_, None) if job.progress.waiting() > 0 => (
+                Limit::Nodes,
+                format!("It has {running} running. The others wait for map output that was lost to be made again."),
+            ),
             (_, None) => {
                 (Limit::Nothing, format!("Nothing holds it back: it has {running} running, and none waiting."))
             }
@@ -61,7 +65,11 @@ impl Scheduler {
                 Standing { running_jobs: self.admissions.running_in(id), waiting_jobs: 0, shares: shares.collect() };
             (self.queues.name(id).to_owned(), standing)
         }));
-        let above_waiting = self.admissions.waiting.iter().flat_map(|job| self.queues.lineage(self.jobs[job].queue));
+        let above_waiting = self
+            .jobs
+            .values()
+            .filter(|job| job.admission == Admission::Waiting)
+            .flat_map(|job| self.queues.lineage(job.queue));
         above_waiting.for_each(|queue| all[queue.0].1.waiting_jobs += 1);
         all
     }
@@ -87,6 +95,9 @@ impl Scheduler {
             _ if shares.total().cores == 0 => {
                 (Limit::Nodes, format!("No node of the node group {} is in touch.", pool.name))
             }
+            _ if !pool.slots.has_other_than(&[], need) && pool.slots.has_set_aside(need) => {
+                (Limit::Nodes, "The nodes that are large enough for it have been set aside for a minute.".into())
+            }
             _ if !pool.slots.has_other_than(&[], need) => {
                 (Limit::Nodes, format!("Each needs {memory} of memory, and no node in touch has so much."))
             }
@@ -104,10 +115,16 @@ impl Scheduler {
                     format!("Queue {name} may hold {most} of the grid at most, and has {}.", holds(full)),
                 )
             }
+            None if shares.dominant(need.amount) > 1.0 && shares.would_overreach(job.share, need.amount) => (
+                Limit::Memory,
+                format!(
+                    "Each needs {memory} of memory, which is more than is left of its share, so it runs on what others leave idle."
+                ),
+            ),
             None if pool.slots.with_free_cores().next().is_some() && job.wanting().is_some() => (
                 Limit::Memory,
                 format!(
-                    "Cores are free, but not beside the {memory} of memory that each needs, or only on nodes where it has failed."
+                    "Cores are free, but the {memory} of memory that each needs is not, or is being kept for a larger task, or is on nodes where it has failed."
                 ),
             ),
             None if shares[user].is_standing => (

@@ -56,13 +56,9 @@ pub async fn set_quota(tx: &mut Tx, name: &str, Quota { bytes, names }: Quota) -
     Ok(())
 }
 
-/// Removes for good a user's trash and unfinished uploads, which nobody else could reach, and with `purge` the home.
-pub async fn close(tx: &mut Tx, user: UserId, name: &str, purge: bool) -> Result<()> {
-    let (owner, path) = (Caller::grid_as(user, name), GridPath::home(name));
-    trash::empty(tx, &owner).await?;
-    if purge && Chain::resolve(tx, &owner, &path).await?.found().is_some() {
-        trash::remove(tx, &owner, &path, true, true).await?;
-    }
+/// Removes for good a user's trash and unfinished uploads, which nobody else could reach.
+pub async fn close(tx: &mut Tx, user: UserId, name: &str) -> Result<()> {
+    trash::empty(tx, &Caller::grid_as(user, name)).await?;
     tx.run(sql!("DELETE FROM entries WHERE id = $1", user)).await?;
     uploads::abandon(tx, user).await
 }
@@ -74,9 +70,14 @@ pub async fn purge(tx: &mut Tx, user: UserId, heir: UserId, after: EntryId) -> R
     let Some(end) = tx.one::<Option<EntryId>>(sql!(text, after, LOOKED_AT)).await? else { return Ok(None) };
     let text = "SELECT id FROM entries WHERE id > $1 AND id <= $2 AND owner = $3 ORDER BY id LIMIT $4";
     let owned: Vec<EntryId> = tx.all(sql!(text, after, end, user, REMOVED as u32)).await?;
+    let mut walked = 0;
     for &id in &owned {
+        if walked > LOOKED_AT.into() {
+            return Ok(Some(EntryId(id.0 - 1)));
+        }
         let lineage = Record::lineage(tx, id).await?;
         let Some((record, above)) = lineage.split_last().filter(|_| lineage[0].parent != GRAVE) else { continue };
+        walked += record.names();
         let is_shared = record.names() > 0 && record.kinds_beneath(tx).await?.iter().any(|(_, it)| it.owner != user);
         if is_shared || above.is_empty() {
             tx.run(sql!("UPDATE entries SET owner = $1 WHERE id = $2", heir, id)).await?;
@@ -91,20 +92,16 @@ pub async fn purge(tx: &mut Tx, user: UserId, heir: UserId, after: EntryId) -> R
     Ok(owned.get(REMOVED - 1).copied().or(Some(end)))
 }
 
-/// Whether all that was removed for good is out of the catalog, and no block of this user's is waiting to be
-/// looked at. Those that others' copies still need are then packed again, without the bytes that nothing needs.
+/// Whether all that was removed for good is out of the catalog, and no block of this user's has bytes that nothing
+/// needs. Those that others' copies still need in part are packed again.
 pub async fn finish_purge(tx: &mut Tx, user: UserId) -> Result<bool> {
+    // Or others' steady removals would never leave a moment with none waiting.
+    crate::chores::reap(tx).await?;
+    let dead = sql!("SELECT 1 FROM entries WHERE parent = $1 LIMIT 1", GRAVE);
     let text = "SELECT 1 FROM blocks WHERE due IS NOT NULL AND owner = $1 AND NOT EXISTS (SELECT 1 FROM extents WHERE block = id)";
-    let is_done = is_reaped(tx).await? && tx.first::<u8>(sql!(text, user)).await?.is_none();
-    if is_done {
-        packs::squeeze(tx, user).await?;
-    }
-    Ok(is_done)
-}
-
-/// Whether the rows of all that was removed for good have been deleted.
-async fn is_reaped(conn: &mut Conn) -> Result<bool> {
-    Ok(conn.first::<u8>(sql!("SELECT 1 FROM entries WHERE parent = $1 LIMIT 1", GRAVE)).await?.is_none())
+    Ok(tx.first::<u8>(dead).await?.is_none()
+        && tx.first::<u8>(sql!(text, user)).await?.is_none()
+        && !packs::squeeze(tx, user).await?)
 }
 
 /// The bytes of the blocks that one user has written, or that each has, before compression and replicas.

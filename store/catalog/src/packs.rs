@@ -48,11 +48,10 @@ pub(crate) fn looseness(len: u32, extents: u64, used: u64) -> Option<u8> {
 }
 
 /// Has each of an owner's blocks packed again that holds any byte which no file needs.
-pub(crate) async fn squeeze(tx: &mut Tx, owner: UserId) -> Result<()> {
+pub(crate) async fn squeeze(tx: &mut Tx, owner: UserId) -> Result<bool> {
     let text = "UPDATE blocks SET loose = $1, due = NULL WHERE owner = $2 AND len > (
         SELECT SUM(longest) FROM (SELECT MAX(len) AS longest FROM extents WHERE block = blocks.id GROUP BY skip) AS used)";
-    tx.run(sql!(text, WASTEFUL, owner)).await?;
-    Ok(())
+    Ok(tx.run(sql!(text, WASTEFUL, owner)).await? > 0)
 }
 
 /// The shelves with enough to pack.

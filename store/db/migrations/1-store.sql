@@ -28,6 +28,9 @@ CREATE TABLE users (
     name BYTEA NOT NULL UNIQUE,
     admin BIGINT NOT NULL,
     disabled BIGINT NOT NULL DEFAULT 0,
+    -- Whether it was an admin who disabled it, and whether a provisioning service has held its keys.
+    locked BIGINT NOT NULL DEFAULT 0,
+    provisioned BIGINT NOT NULL DEFAULT 0,
     -- An Argon2 hash, as a PHC string.
     password BYTEA,
     -- At the single sign-on provider.

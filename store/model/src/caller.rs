@@ -27,6 +27,8 @@ pub struct Caller {
     pub address: Option<IpAddr>,
     /// Present if the request may be one that was made before.
     pub retry: Option<Retry>,
+    /// Whether the request has waited for its turn at the database already.
+    pub has_turn: bool,
 }
 
 /// Makes a mutation take effect once, however often it is sent.
@@ -74,7 +76,7 @@ pub enum Act {
 impl Caller {
     /// A user with no token and no groups, for what the grid does by itself.
     pub fn grid_as(user: UserId, name: &str) -> Caller {
-        let (groups, group_names, scope, address, retry) = Default::default();
+        let (groups, group_names, scope, address, retry, has_turn) = Default::default();
         Caller {
             user,
             name: name.into(),
@@ -85,6 +87,7 @@ impl Caller {
             secret: Secret::random(),
             address,
             retry,
+            has_turn,
         }
     }
 

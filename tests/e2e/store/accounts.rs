@@ -108,7 +108,7 @@ fn a_password_or_a_link_begins_a_session_and_guesses_are_throttled(database: Dat
 }
 
 fn a_service_provisions_only_its_own_customers(database: Database) {
-    let grid = Cluster::up(database, "");
+    let grid = Cluster::up(database, "").with_inputs();
     grid.ok("admin group add customers --quota 1MiB");
     let [_, _, _, plain] =
         ["shop", "staff --group customers,inside", "boss --group customers", "plain"].map(|words| grid.user(words));
@@ -124,6 +124,9 @@ fn a_service_provisions_only_its_own_customers(database: Database) {
     );
     let token = grid.call(&shop, "POST tokens", json!({ "user": "acme", "scope": "jobs" }));
     let acme = flag(&token);
+    grid.ok(&format!("job wait {}", grid.submit(&format!(":obey -i /data/word -o out {acme}"))));
+    grid.ok(&format!("fs rm -r --purge out {acme}"));
+    grid.ok(&format!("fs rm -r --purge .modules {acme}"));
     assert_eq!(status("PATCH users/acme", json!({ "quota": { "bytes": 4 } })), 200);
     assert_eq!(
         [json!("1"), json!("12345")].map(|body| grid.call(&acme, "POST files/home/acme/f", body).status),
@@ -147,11 +150,21 @@ fn a_service_provisions_only_its_own_customers(database: Database) {
     ] {
         assert_eq!(status(line, body), 403, "{line}");
     }
+    grid.ok("admin user disable acme");
+    assert_eq!(status("PATCH users/acme", json!({ "disabled": false })), 403);
+    grid.ok("admin user enable acme");
+    assert_eq!(status("POST users", json!({ "name": "rising" })), 201);
+    let rising = flag(&grid.call(&shop, "POST tokens", json!({ "user": "rising" })));
+    grid.ok("admin user set rising --admin true");
+    assert_eq!(grid.call(&rising, "GET me", Value::Null).status, 401, "the service would have been an admin");
     assert_eq!(status(&format!("DELETE tokens/{}", token.json()["id"]), Value::Null), 204);
     assert_eq!(
         (grid.call(&acme, "GET me", Value::Null).status, status("DELETE users/acme?purge=true", Value::Null)),
         (401, 204)
     );
+    for words in [format!("admin usage {shop}"), "admin usage --user customers".into()] {
+        assert_mentions(&grid.ok(&words), &["acme"]);
+    }
     assert_mentions(&grid.audit(), &["change shop: removed the user acme", "refusal shop: POST /api/v1/tokens"]);
 }
 
@@ -203,7 +216,9 @@ fn disabling_a_user_ends_all_access_at_once(database: Database) {
     grid.ok(&format!("admin user disable admin {ada}"));
     assert_mentions(&grid.fail(&format!("admin user rm admin {ada}")), &["cannot be removed"]);
     assert_mentions(&grid.fail("admin recover --dir elsewhere"), &["not a coordinator's folder"]);
+    let leaked = format!("--token {}", grid.token);
     grid.token = grid.ok("admin recover --dir c").trim().into();
+    assert_eq!(grid.call(&leaked, "GET me", Value::Null).status, 401);
     assert_mentions(&grid.audit(), &["change ada: changed the user admin", "from the coordinator's own machine"]);
 }
 
@@ -251,10 +266,19 @@ fn a_purge_leaves_nothing_of_a_user(database: Database) {
     assert!(grid.json("admin usage --user ada")[0]["fuel"].as_u64() > Some(0), "what was used can still be billed");
     grid.ok("admin user add ada");
 
+    let host = grid.user("host");
+    grid.ok(&format!("fs chmod 777 /home/host {host}"));
+    _ = [(&host, "hers"), (&bob, "his")].map(|(who, name)| grid.ok(&format!("fs put upload /home/host/{name} {who}")));
+    grid.ok("admin user rm host --purge");
+    eventually("the purge ends", || grid.audit().contains("all that host stored has been purged"));
+    assert_eq!(grid.paths("/home/host"), ["/home/host/his"]);
+
     grid.put("/home/kept/file", "stays");
     grid.ok("admin user rm kept");
     grid.assert_holds("/home/kept/file", "stays");
     assert_mentions(&grid.fail("admin user add kept"), &["left from an earlier user"]);
+    grid.ok("admin user rm kept --purge");
+    eventually("a late purge ends", || grid.audit().contains("all that kept stored has been purged"));
 }
 
 #[test]

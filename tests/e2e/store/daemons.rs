@@ -39,7 +39,7 @@ fn up_needs_nothing_and_signs_its_user_in() {
 fn a_login_is_kept_and_its_token_goes_to_no_other_address() {
     let grid = Cluster::up(Database::Sqlite, "");
     let token = || std::fs::File::open(grid.site.path("c/admin.token")).unwrap();
-    assert_mentions(&bare(&grid, &format!("login {}", grid.url), |it| it).1, &["not a whole API token"]);
+    assert_mentions(&bare(&grid, &format!("login {}", grid.url), |it| it).1, &["standard input ended"]);
     assert_mentions(&bare(&grid, &format!("login {}/", grid.url), |it| it.stdin(token())).1, &["as admin"]);
     assert_eq!(bare(&grid, "fs ls /", |it| it).0, 0);
     assert_mentions(&bare(&grid, &format!("fs ls --url http://{}:1", grid.host), |it| it).1, &["not signed in to"]);

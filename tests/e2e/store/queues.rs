@@ -91,7 +91,7 @@ fn queues_change_live_whole_or_not_at_all(database: Database) {
     assert_mentions(&refusal(&ada), &["is stopped"]);
 
     let job = grid.spin(&format!("-o out {bob}"));
-    assert_mentions(&grid.fail("admin queue rm default"), &[&format!("job {job} is in queue default")]);
+    assert_mentions(&grid.fail("admin queue add default.inner"), &[&format!("job {job} is in queue default")]);
     assert_mentions(&grid.ok("admin queue capacity ads=55 default=45"), &["capacity = 55 (was 40)"]);
     assert_eq!(grid.http("PATCH /api/v1/queues/ads?version=1", &[], "{}").status, 409);
     assert_mentions(
@@ -105,7 +105,7 @@ fn a_queues_admin_runs_it_and_sees_only_the_outline_of_its_jobs(database: Databa
     let [ada, boss, eve] = ["ada", "boss", "eve --group friends"].map(|words| grid.user(words));
     grid.ok("admin queue add ads --capacity 30 --admins boss --submit ada --max-memory 1GiB");
     for words in
-        ["add ads.a --capacity 70 --budget 1P/day", "add ads.b", "set ads --weight ada=2", "stop ads.b", "start ads.b"]
+        ["add ads.b", "add ads.a --capacity 70 --budget 1P/day", "set ads --weight ada=2", "stop ads.b", "start ads.b"]
     {
         grid.ok(&format!("admin queue {words} {boss}"));
     }
@@ -120,6 +120,13 @@ fn a_queues_admin_runs_it_and_sees_only_the_outline_of_its_jobs(database: Databa
     ] {
         assert_mentions(&grid.fail(&format!("admin queue {words} {boss}")), &["only an admin may"]);
     }
+
+    let own = grid.ok(&format!("admin queue export {boss}"));
+    assert!(own.contains("ads.a") && !own.contains("default"), "{own}");
+    grid.site.write("own.toml", own.replace("capacity = 70", "capacity = 60"));
+    assert_eq!(grid.ok(&format!("admin queue apply own.toml {boss}")).lines().count(), 1);
+    grid.ok("admin queue add ads.c --preemption true");
+    assert_mentions(&grid.fail(&format!("admin queue rm ads.c {boss}")), &["only an admin may"]);
 
     let done = grid.submit(&format!(":obey -i /data/word -o hidden-out --label hidden=1 -q ads.a {ada}"));
     grid.ok(&format!("job wait {done}"));

@@ -103,7 +103,7 @@ fn what_is_oversized_or_wrong_gets_a_problem_that_names_the_cause() {
     check("POST /api/v1/moves", br#"{"from": "/a", "too": "/b"}"#, 400, "unknown field `too`");
     check("GET /api/v1/folders/?limit=0", b"", 400, "from 1 to 10000");
     check("GET /api/v1/folders/?limits=5", b"", 400, "unknown field `limits`");
-    check("POST /api/v1/tokens", br#"{"seconds": 18446744073709551615}"#, 400, "too long");
+    check("POST /api/v1/tokens", br#"{"seconds": 18446744073709551615}"#, 400, "some centuries");
     check("GET /api/v2/files", b"", 404, "openapi.json");
     check("PATCH /api/v1/trash", b"", 405, "takes no PATCH");
 

@@ -105,7 +105,7 @@ fn no_route_is_open_to_strangers_other_users_or_other_scopes(database: Database)
                 "POST /api/v1/queues" => json!({ "name": "more" }).to_string(),
                 "PATCH /api/v1/queues" => json!({ "theirs": { "stopped": true } }).to_string(),
                 "PATCH /api/v1/queues/theirs" => json!({ "submit": ["*"] }).to_string(),
-                "PUT /api/v1/policy" => json!({ "queue": [{ "name": "other", "admins": ["boss"] }] }).to_string(),
+                "PUT /api/v1/policy" => json!({ "queue": [{ "name": "theirs", "admins": ["boss"] }] }).to_string(),
                 _ => schema.map(|schema| example(&document, schema, "").to_string()).unwrap_or_default(),
             };
             let call = |who: &str| grid.http(&line, &[("authorization", who)], &body);

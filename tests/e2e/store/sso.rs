@@ -47,7 +47,7 @@ impl Cluster {
     }
 
     fn sso(&self, who: &str) -> Value {
-        let shown = self.browse(who, who, &["--location"], "~/api/v1/sso/start?next=/api/v1/me");
+        let shown = self.browse(&who.replace('=', ""), who, &["--location"], "~/api/v1/sso/start?next=/api/v1/me");
         serde_json::from_str(&shown).unwrap_or(shown.into())
     }
 }
@@ -63,9 +63,17 @@ fn the_providers_groups_decide_who_gets_in_and_as_what() {
     );
     grid.ok("admin group add local ada");
     let renamed = grid.sso("1|countess|cn=ops,dc=x|root");
-    assert_eq!((&renamed["groups"], &renamed["admin"]), (&json!(["ada", "local", "operators"]), &json!(true)));
+    assert_eq!(
+        (&renamed["groups"], &renamed["admin"]),
+        (&json!(["ada", "local", "operators"]), &json!(true)),
+        "{renamed}"
+    );
+    let token = format!("--token {}", grid.ok("admin token create --user ada").trim());
     assert_mentions(&grid.sso("1|ada").to_string(), &["in no group that may use this grid"]);
-    assert_eq!(grid.json("admin user ls")[0]["admin"], false);
+    assert_eq!(
+        (&grid.json("admin user ls")[0]["admin"], grid.call(&token, "GET me", Value::Null).status),
+        (&json!(false), 401)
+    );
     assert_mentions(&grid.sso("2|stranger|unknown").to_string(), &["in no group"]);
 
     grid.ok("admin user add bob");

@@ -21,7 +21,7 @@ use crate::guard::Visitor;
 use crate::problem::Refused;
 
 /// A JSON body holds a few paths or names.
-const MAX_JSON_BYTES: u64 = 64 << 10;
+pub const MAX_JSON_BYTES: u64 = 64 << 10;
 const MAX_KEY_BYTES: usize = 255;
 /// An upload that sends nothing for this long is given up. A pipe may be that slow to fill.
 const SILENCE: Duration = Duration::from_secs(600);

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use axum::body::HttpBody;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use axum::middleware::Next;
@@ -11,6 +12,8 @@ use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
 use wasmill_coordinator::{Actor, Coordinator, Pass};
 use wasmill_model::{Caller, NewToken, Problem, Reason, Timestamp};
+
+use crate::extract::MAX_JSON_BYTES;
 
 pub const SESSION: &str = "session";
 
@@ -46,9 +49,10 @@ pub async fn guard(State(door): State<Door>, mut request: Request, next: Next) -
     let token = token_of(request.headers(), &cookies, request.method().is_safe());
     let (offers_token, mut caller) = (!matches!(token, Ok(None)), door.identify(token, address).await);
     let actor = Actor(caller.as_ref().ok().map(|caller| caller.name.clone()), address);
+    let is_large = request.body().size_hint().upper().is_none_or(|len| len > MAX_JSON_BYTES);
     let mut _pass: Option<Pass> = None;
     if let Ok(known) = &caller {
-        match door.grid.admit_request(known).await {
+        match door.grid.admit_request(known, is_large).await {
             Ok(pass) => _pass = Some(pass),
             Err(problem) => caller = Err(problem),
         }

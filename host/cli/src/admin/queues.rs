@@ -205,7 +205,8 @@ fn list(queues: &[QueueInfo], out: &Out) -> anyhow::Result<()> {
 }
 
 fn describe(queue: &QueueInfo) -> String {
-    let mut lines = vec![toml::to_string(&queue.settings).unwrap_or_default()];
+    let mut lines =
+        vec![toml::to_string(&Policy { queue: vec![queue.settings.clone()], mapping: Vec::new() }).unwrap_or_default()];
     lines.push(format!("Jobs: {} running, {} waiting for a place", queue.running_jobs, queue.waiting_jobs));
     for QueueShare { node_group, guaranteed_percent, max_percent, held, users } in &queue.shares {
         let [guaranteed, most, used] = [guaranteed_percent, max_percent, &held.used_percent].map(|it| Percent(*it));

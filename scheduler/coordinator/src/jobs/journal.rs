@@ -21,34 +21,12 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// Rows in one step of cleaning up, or of recalling.
 const STEP: u32 = 256;
 
-/// Adds the cost in `$1`, `$2` and `$3` to a row that may be new.
-macro_rules! add_to {
-    ($table:literal, $values:literal, $key:literal) => {
-        concat!(
-            "INSERT INTO ",
-            $table,
-            " VALUES (",
-            $values,
-            ", $1, $2, $3) ON CONFLICT (",
-            $key,
-            ") DO UPDATE SET fuel = ",
-            $table,
-            ".fuel + $1, core_seconds = ",
-            $table,
-            ".core_seconds + $2, memory_gib_seconds = ",
-            $table,
-            ".memory_gib_seconds + $3"
-        )
-    };
-}
-
 pub enum Entry {
     Accepted,
     Finished(Row, Vec<u8>),
     Moved(u64, NodeId),
     Alert(String),
-    /// In this hour and this queue.
-    Charged(i64, String, Cost),
+    Charged { hour: i64, queue: String, cost: Cost, total: Cost },
 }
 
 /// A row of `tasks`, but for its job.
@@ -243,19 +221,8 @@ impl Page<'_> {
                         .await?;
                     continue;
                 }
-                Entry::Charged(hour, queue, Cost { fuel, core_seconds, memory_gib_seconds }) => {
-                    let cost = (*fuel, *core_seconds, *memory_gib_seconds);
-                    tx.run(sql!(
-                        add_to!("spending", "$4, $5, $6", "hour, owner, queue"),
-                        cost,
-                        *hour,
-                        run.owner,
-                        *queue
-                    ))
-                    .await?;
-                    if may_resume {
-                        tx.run(sql!(add_to!("charges", "$4", "job"), cost, run.id)).await?;
-                    }
+                Entry::Charged { hour, queue, cost, total } => {
+                    charge(tx, run, (*hour, queue.clone()), *cost, *total).await?;
                     continue;
                 }
                 Entry::Alert(alert) => Some(alert.clone()),
@@ -269,6 +236,20 @@ impl Page<'_> {
         }
         Ok(())
     }
+}
+
+/// The job's total tells whether this has been entered already, by a commit whose answer was lost.
+async fn charge(tx: &mut Tx, run: &Run, place: (i64, String), cost: Cost, total: Cost) -> Result<()> {
+    let parts = |it: Cost| (it.fuel, it.core_seconds, it.memory_gib_seconds);
+    let text = "INSERT INTO charges VALUES ($4, $1, $2, $3) ON CONFLICT (job) DO UPDATE
+        SET fuel = $1, core_seconds = $2, memory_gib_seconds = $3 WHERE charges.fuel < $1 OR charges.core_seconds < $2";
+    if tx.run(sql!(text, parts(total), run.id)).await? > 0 {
+        let text = "INSERT INTO spending VALUES ($4, $6, $5, $1, $2, $3) ON CONFLICT (hour, owner, queue) DO UPDATE
+            SET fuel = spending.fuel + $1, core_seconds = spending.core_seconds + $2,
+                memory_gib_seconds = spending.memory_gib_seconds + $3";
+        tx.run(sql!(text, parts(cost), place, run.owner)).await?;
+    }
+    Ok(())
 }
 
 async fn announce(tx: &mut Tx, run: &Run, info: &JobInfo, alert: Option<String>) -> Result<()> {

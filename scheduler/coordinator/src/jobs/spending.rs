@@ -106,26 +106,29 @@ impl Books {
 
 impl Coordinator {
     /// Enters what a job has been charged since the last time, and returns the fuel that its running attempts have burnt.
-    pub(crate) fn charge(&self, run: &Run) -> u64 {
+    /// A job that is leaving its queue pays for that there, in advance.
+    pub(crate) fn charge(&self, run: &Run, is_leaving: bool) -> u64 {
         let tab = &mut *run.tab();
         let meter = run.session().meter();
         let gross = meter.charged - std::mem::replace(&mut tab.entered, meter.charged);
-        let (cost, unused) = (gross - tab.credit, tab.credit - gross);
-        tab.credit = unused;
+        let (mut cost, unused) = (gross - tab.credit, tab.credit - gross);
+        let advance = if is_leaving { meter.burning.saturating_sub(unused.fuel) } else { 0 };
+        (cost.fuel, tab.credit) = (cost.fuel + advance, Cost { fuel: unused.fuel + advance, ..unused });
         if cost != Cost::default() {
             let queue = run.terms().queue;
             run.info().charged += cost;
             self.jobs.spending.books().add(run.owner, &queue, cost.fuel, &Period::ALL);
-            run.note(Entry::Charged(hour_of(Timestamp::now()), queue, cost));
+            let total = run.info().charged;
+            run.note(Entry::Charged { hour: hour_of(Timestamp::now()), queue, cost, total });
         }
-        meter.burning.saturating_sub(unused.fuel)
+        meter.burning.saturating_sub(tab.credit.fuel)
     }
 
     /// Charges these jobs, and fails those for which a budget is overspent, counting what is being burnt just now.
     pub(crate) async fn enforce_budgets(&self, runs: &[Arc<Run>]) {
         let (queues, mut burning) = (self.queues_now().await, HashMap::<Subject, u64>::new());
         let runs = || runs.iter().filter(|run| *run.phase.borrow() == Phase::Running);
-        for (run, fuel) in runs().map(|run| (run, self.charge(run))).filter(|(_, fuel)| *fuel > 0) {
+        for (run, fuel) in runs().map(|run| (run, self.charge(run, false))).filter(|(_, fuel)| *fuel > 0) {
             subjects(run.owner, &run.terms().queue).for_each(|subject| *burning.entry(subject).or_default() += fuel);
         }
         for run in runs() {

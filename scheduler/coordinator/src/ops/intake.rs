@@ -132,6 +132,7 @@ impl Coordinator {
         // The last piece waits for the file's own commit, which saves a small file a sync.
         if written.extent.len as usize == PIECE_BYTES {
             let mut tx = self.db.write().await?;
+            wasmill_accounts::tokens::acting_as(&mut tx, to.owner).await?;
             written.confirm(&mut tx).await?;
             if let Some(path) = stage {
                 uploads::stage(&mut tx, to.owner, &path, index as u64, written.extent.block, digest.part).await?;

@@ -69,14 +69,19 @@ pub struct Reading(Conn, #[allow(dead_code, reason = "it is only held")] Pass);
 
 impl Coordinator {
     /// Counts a request against its user's limits. It is under way for as long as the pass is kept.
-    pub async fn admit_request(&self, caller: &Caller) -> Result<Pass> {
-        self.gate.request(caller).await
+    pub async fn admit_request(&self, caller: &Caller, has_large_body: bool) -> Result<Pass> {
+        self.gate.request(caller, if has_large_body { Held::Body } else { Held::Request }).await
     }
 
     /// The same for a stream of events, which outlasts its request.
     pub async fn admit_stream(&self, caller: &Caller) -> Result<Pass> {
         caller.may(Act::ReadJobs)?;
         self.gate.hold(caller, Held::Stream).await
+    }
+
+    /// Waits for the caller's turn now, for an operation that takes a lock which others need before its connection.
+    async fn in_turn(&self, caller: &Caller) -> Result<(Caller, Pass)> {
+        Ok((Caller { has_turn: true, ..caller.clone() }, self.gate.hold(caller, Held::Query).await?))
     }
 
     async fn read_as(&self, caller: &Caller, act: Act) -> Result<Reading> {
@@ -87,6 +92,9 @@ impl Coordinator {
 
     async fn write_as(&self, caller: &Caller, act: Act) -> Result<Tx> {
         caller.may(act)?;
+        if !is_routine(act) {
+            self.gate.change(caller)?;
+        }
         let _turn = self.gate.hold(caller, Held::Query).await?;
         Ok(self.db.write().await?)
     }
@@ -113,11 +121,15 @@ async fn whole<T: Send + 'static>(operation: impl Future<Output = Result<T>> + S
 
 /// Records all that an admin changes, and all that anyone changes but their own files and jobs.
 async fn audit_change(tx: &mut Tx, caller: &Caller, act: Act, told: impl FnOnce() -> String) -> Result<()> {
-    if caller.admin || !matches!(act, Act::ChangeFiles | Act::ChangeJobs) {
+    if caller.admin || !is_routine(act) {
         let now = tx.now;
         wasmill_accounts::audit::record(tx, now, AuditKind::Change, caller.into(), &told()).await?;
     }
     Ok(())
+}
+
+fn is_routine(act: Act) -> bool {
+    matches!(act, Act::ChangeFiles | Act::ChangeJobs | Act::ReadSelf)
 }
 
 /// A request as JSON, without its empty fields.

@@ -12,6 +12,8 @@ use wasmill_job::{EVERYONE, Policy, PolicyVersion, QueueInfo, QueueSettings, ROO
 use wasmill_model::{Act, Caller, Problem, Reason};
 
 use super::{mutate, recall, whole};
+use crate::jobs::journal::to_json;
+use crate::jobs::spending::lineage;
 use crate::sharing::{Difference, applicant, differences, table};
 use crate::{Coordinator, Result};
 
@@ -33,6 +35,9 @@ const FOR_ITS_ADMINS: [&str; 13] = [
 ];
 /// Beneath it they may change all but these, by which they could take more than it has.
 const FOR_THE_OPERATOR: [&str; 3] = ["preemption", "node-groups", "held-to"];
+
+/// As JSON. It is copied and compared whole at each change, while no job can be submitted.
+const MAX_POLICY_BYTES: usize = 4 << 20;
 
 /// A change of the policy.
 #[derive(Clone, Debug)]
@@ -87,31 +92,41 @@ impl Coordinator {
         Ok(BTreeSet::from_iter(open.flat_map(|id| queues.lineage(id))).into_iter().map(describe).collect())
     }
 
-    /// The policy, for whoever runs any queue.
+    /// The policy, or for the admins of a queue their part of it.
     pub async fn policy(&self, caller: &Caller) -> Result<PolicyVersion> {
         let sharing = self.sharing.read().await;
         caller.may(Act::ReadGrid).and(require_some_queue(&sharing.queues, caller))?;
-        Ok(PolicyVersion { version: sharing.version, policy: sharing.queues.policy().clone(), changes: Vec::new() })
+        Ok(PolicyVersion {
+            version: sharing.version,
+            policy: part_for(caller, &sharing.queues, sharing.queues.policy()),
+            changes: Vec::new(),
+        })
     }
 
     /// Changes the policy whole or not at all. Running jobs are under the new one at once.
     pub async fn edit_policy(self: &Arc<Self>, caller: &Caller, edit: Edit, editing: Editing) -> Result<PolicyVersion> {
         caller.may(Act::ChangeGrid).and(require_some_queue(&*self.queues_now().await, caller))?;
-        let (grid, caller) = (self.clone(), caller.clone());
+        let (grid, (caller, turn)) = (self.clone(), self.in_turn(caller).await?);
         whole(async move {
-            let (caller, mut sharing) = (&caller, grid.sharing.write().await);
+            let (caller, _turn, mut sharing) = (&caller, turn, grid.sharing.write().await);
             if let Some(answer) = recall(&mut grid.db.read().await?, caller).await? {
                 return Ok(answer);
             }
             if editing.version.is_some_and(|version| version != sharing.version) {
                 return Err(Reason::Conflict.because("someone has changed the queues since you read them; look again"));
             }
-            let queues = Arc::new(Queues::new(edit.apply(sharing.queues.policy().clone())?)?);
+            let queues = Arc::new(Queues::new(edit.apply(&sharing.queues, caller)?)?);
+            if to_json(queues.policy()).len() > MAX_POLICY_BYTES {
+                return Err(Reason::TooLarge.because("all queues' settings together may be 4 MiB at most"));
+            }
             let found = differences(sharing.queues.policy(), queues.policy());
             found.iter().try_for_each(|difference| authorise(&sharing.queues, caller, difference))?;
             grid.check_jobs_fit(&queues)?;
             check_names(&mut grid.db.read().await?, queues.policy()).await?;
-            let (policy, changes) = (queues.policy().clone(), Vec::from_iter(found.iter().map(ToString::to_string)));
+            let (policy, changes) = (
+                part_for(caller, &sharing.queues, queues.policy()),
+                Vec::from_iter(found.iter().map(ToString::to_string)),
+            );
             if editing.dry_run || changes.is_empty() {
                 return Ok(PolicyVersion { version: sharing.version, policy, changes });
             }
@@ -137,11 +152,18 @@ impl Coordinator {
 }
 
 impl Edit {
-    fn apply(self, mut policy: Policy) -> Result<Policy> {
+    fn apply(self, queues: &Queues, caller: &Caller) -> Result<Policy> {
+        let mut policy = queues.policy().clone();
         let place = |policy: &Policy, name: &str| policy.queue.iter().position(|queue| queue.name == queue_name(name));
         let unknown = |name: &str| Reason::NotFound.because(format_args!("there is no queue called {name:.80?}"));
         match self {
-            Edit::Replace(other) => policy = other,
+            Edit::Replace(other) if caller.admin => policy = other,
+            Edit::Replace(part) => {
+                let named = BTreeSet::from_iter(part.queue.iter().map(|it| queue_name(&it.name)));
+                policy.queue.retain(|it| !named.contains(&it.name) && !runs(queues, caller, &it.name));
+                policy.queue.extend(part.queue);
+                policy.mapping = if part.mapping.is_empty() { policy.mapping } else { part.mapping };
+            }
             Edit::Add(queue) if place(&policy, &queue.name).is_some() || queue_name(&queue.name) == ROOT_QUEUE => {
                 return Err(Reason::Exists.because(format_args!("there is already a queue called {}", queue.name)));
             }
@@ -189,11 +211,24 @@ fn require_some_queue(queues: &Queues, caller: &Caller) -> Result<()> {
     }
 }
 
+/// Whether the caller runs the queue of this name, or would if it were there.
+fn runs(queues: &Queues, caller: &Caller, name: &str) -> bool {
+    lineage(name).find_map(|name| queues.find(name)).is_some_and(|id| queues.may_administer(id, applicant(caller)))
+}
+
+fn part_for(caller: &Caller, queues: &Queues, policy: &Policy) -> Policy {
+    let queue = policy.queue.iter().filter(|it| runs(queues, caller, &it.name)).cloned().collect();
+    Policy { queue, mapping: if caller.admin { policy.mapping.clone() } else { Vec::new() } }
+}
+
 /// By the policy from before, so that no change can grant the right to make it.
 fn authorise(queues: &Queues, caller: &Caller, difference: &Difference) -> Result<()> {
-    let runs = |name: &str| queues.find(name).is_some_and(|id| queues.may_administer(id, applicant(caller)));
-    let runs_above = |name: &str| name != ROOT_QUEUE && crate::jobs::spending::lineage(name).skip(1).any(runs);
+    let runs = |name: &str| runs(queues, caller, name);
+    let runs_above = |name: &str| lineage(name).nth(1).is_some_and(runs);
+    let is_restricted = |id: QueueId| FOR_THE_OPERATOR.iter().any(|it| table(&queues[id].settings).contains_key(*it));
     let may = match difference {
+        // It could come back without them.
+        Difference::Removed(queue) if queues.find(queue).is_some_and(is_restricted) => false,
         Difference::Added(queue) | Difference::Removed(queue) => runs_above(queue),
         Difference::Set { setting, .. } if FOR_THE_OPERATOR.contains(&&**setting) => false,
         Difference::Set { queue, setting, .. } => {

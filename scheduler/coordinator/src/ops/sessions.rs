@@ -15,6 +15,7 @@ use wasmill_model::{Act, ApiToken, AuditKind, Caller, NewToken, Password, Reason
 use super::tokens::expiry;
 use super::users::manage;
 use super::{mutate, whole};
+use crate::gate::Held;
 use crate::{Coordinator, Result};
 
 /// Where the provider sends the browser back to.
@@ -49,7 +50,13 @@ impl Coordinator {
     pub async fn redeem(&self, code: &str, address: Option<IpAddr>) -> Result<NewToken> {
         let spent = || Reason::Unauthenticated.because("that link or code has been used, has expired, or is not whole");
         let attempt = async {
-            let (code, mut tx) = (code.parse::<ApiToken>().map_err(|_| spent())?, self.db.write().await?);
+            let code = code.parse::<ApiToken>().map_err(|_| spent())?;
+            // Anyone may try, so only a real code gets a turn at writing.
+            tokens::is_known(&mut self.db.read().await?, code.secret, Kind::Code)
+                .await?
+                .then_some(())
+                .ok_or_else(spent)?;
+            let mut tx = self.db.write().await?;
             let (user, how) = tokens::redeem(&mut tx, code.secret).await?.ok_or_else(spent)?;
             self.begin(tx, Kind::Session, user, &how, address).await
         };
@@ -62,10 +69,12 @@ impl Coordinator {
 
     /// Ends the caller's session. An API token is left as it is.
     pub async fn sign_out(&self, caller: &Caller) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        tokens::end_session(&mut tx, caller).await?;
-        tx.commit().await?;
-        self.rights.send_replace(());
+        if tokens::is_known(&mut *self.read_as(caller, Act::ReadSelf).await?, caller.secret, Kind::Session).await? {
+            let mut tx = self.write_as(caller, Act::ReadSelf).await?;
+            tokens::end_session(&mut tx, caller).await?;
+            tx.commit().await?;
+            self.rights.send_replace(());
+        }
         Ok(())
     }
 
@@ -103,10 +112,11 @@ impl Coordinator {
                 })?
             }
         }
-        let (hash, caller) = (self.hash_password(new).await?, &caller.confiding());
+        let (hash, caller) = (self.hash_password(caller, new).await?, &caller.confiding());
         let told = format!("{} the password of {name}", if hash.is_some() { "set" } else { "took away" });
         let () = mutate!(self, caller, Act::ChangeUsers, told, |tx| {
             users::set_password(tx, account.id, hash).await?;
+            users::note_keeper(tx, account.id, caller).await?;
             tokens::end_sessions(tx, account.id, caller).await?;
         })?;
         self.rights.send_replace(());
@@ -175,9 +185,9 @@ impl Coordinator {
         format!("{}/sign-in?code={code}", self.url)
     }
 
-    pub(super) async fn hash_password(&self, password: Option<Password>) -> Result<Option<String>> {
+    pub(super) async fn hash_password(&self, caller: &Caller, password: Option<Password>) -> Result<Option<String>> {
         let Some(password) = password else { return Ok(None) };
-        let turn = self.hashing.clone().acquire_owned().await;
+        let turn = (self.gate.hold(caller, Held::Password).await?, self.hashing.clone().acquire_owned().await);
         blocking(move || (passwords::hash(&password).map(Some), turn).0).await
     }
 
@@ -253,6 +263,9 @@ async fn enrol(tx: &mut Tx, identity: &Identity) -> Result<Option<UserId>> {
         groups::ensure(tx, group).await?;
         super::groups::set_member(tx, group, &account.name, *is_member).await?;
         changes.push(format!("{} {group}", if *is_member { "put in" } else { "taken out of" }));
+    }
+    if !identity.is_welcome() && users::end_credentials(tx, account.id).await? {
+        changes.push("left without tokens".into());
     }
     if !changes.is_empty() {
         let (now, told) = (tx.now, format!("by {BY_SSO}, {} was {}", account.name, changes.join(", ")));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmill_accounts::tokens;
 use wasmill_core::Queues;
 use wasmill_db::sql;
 use wasmill_job::{Ceilings, Job, JobChange, JobId, JobInfo, JobState};
@@ -41,8 +42,8 @@ impl Coordinator {
         if change.share.is_some() && !standing.is_own {
             caller.require_admin("share the jobs of others")?;
         }
-        let (grid, sender) = (self.clone(), caller.clone());
-        whole(async move { grid.apply(&sender, id, standing, change).await }).await?;
+        let (grid, (sender, turn)) = (self.clone(), self.in_turn(caller).await?);
+        whole(async move { (grid.apply(&sender, id, standing, change).await, turn).0 }).await?;
         // A job may have been moved out of its mover's sight.
         match self.jobs.find(id).filter(|run| run.owner != caller.user && !caller.admin) {
             Some(run) => Ok(super::jobs::outline(run.info().clone())),
@@ -60,7 +61,8 @@ impl Coordinator {
             let mut info = run.as_ref().map_or(stored, |run| run.info().clone());
             if change.queue.is_some() || change.priority.is_some() {
                 let run = run.as_ref().ok_or_else(|| Reason::Conflict.because(format_args!("job {id} has ended")))?;
-                self.requeue(&sharing.queues, caller, run, &mut info.request, &change)?;
+                let owner = tokens::acting_as(tx, run.owner).await?;
+                self.requeue(&sharing.queues, [caller, &owner], run, &mut info.request, &change)?;
             }
             if let Some(names) = change.share {
                 tx.run(sql!("DELETE FROM job_readers WHERE job = $1", id)).await?;
@@ -71,13 +73,20 @@ impl Coordinator {
             tx.run(sql!("UPDATE jobs SET queue = $1, info = $2 WHERE id = $3", queue, to_json(&info), id)).await?;
             // Within the turn, or the journal could write the request from before over this one.
             if let Some(run) = run {
-                self.charge(&run);
+                self.charge(&run, run.terms().queue != queue);
                 run.revise(info.request);
             }
         })
     }
 
-    fn requeue(&self, queues: &Queues, caller: &Caller, run: &Run, job: &mut Job, change: &JobChange) -> Result<()> {
+    fn requeue(
+        &self,
+        queues: &Queues,
+        [caller, owner]: [&Caller; 2],
+        run: &Run,
+        job: &mut Job,
+        change: &JobChange,
+    ) -> Result<()> {
         let (terms, own_budget) = (run.terms(), run.tab().budget);
         let (from, to) = (queues.leaf(&terms.queue)?, queues.leaf(change.queue.as_ref().unwrap_or(&terms.queue))?);
         job.priority = change.priority.or(job.priority);
@@ -85,6 +94,13 @@ impl Coordinator {
             return queues.check_priority(to, change.priority);
         }
         queues.choose(change.queue.as_deref(), applicant(caller))?;
+        if !queues.may_administer(to, applicant(caller)) && !queues.may_submit(to, applicant(owner)) {
+            return Err(Reason::Forbidden.because(format_args!(
+                "{} may not use queue {}",
+                owner.name,
+                queues.name(to)
+            )));
+        }
         // Its tasks' limits were settled when it was submitted, and are part of what names them.
         let (Ceilings { fuel, memory, timeout }, most) = (run.plan.ceilings, queues.ceilings(to));
         let bounded = Job {

@@ -52,18 +52,20 @@ impl Coordinator {
         let queues = self.queues_now().await;
         let queue = queues.choose(job.queue.as_deref(), applicant(caller))?;
         queues.complete(queue, &mut job)?;
+        let (served, turn) = self.in_turn(caller).await?;
         let looking = self.pins.looking().await;
-        let mut conn = self.read_as(caller, Act::ChangeJobs).await?;
+        let mut conn = self.read_as(&served, Act::ChangeJobs).await?;
         let budget = users::describe(&mut conn, Some(&caller.name)).await?.pop().and_then(|user| user.budget);
         self.jobs.spending.check(&queues, queues.name(queue), (caller.user, &caller.name), budget)?;
         let (mut plan, holdings) = Plan::make(&mut conn, caller, &mut job).await?;
         let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
-        drop((looking, conn));
+        drop((looking, conn, turn));
         self.await_worker(job.node_group.as_deref().unwrap_or_default()).await?;
         job.time = job.time.or_else(|| Moment::of(SystemTime::now()));
 
-        let sharing = self.sharing.read().await;
-        let (queues, mut tx) = (&sharing.queues, self.write_as(caller, Act::ChangeJobs).await?);
+        let (turn, sharing) = (self.in_turn(caller).await?, self.sharing.read().await);
+        let (queues, mut tx) = (&sharing.queues, self.write_as(&served, Act::ChangeJobs).await?);
+        drop(turn);
         if let Some(id) = recall(&mut tx, caller).await? {
             tx.commit().await?;
             return Ok((id, self.jobs.find(id)));

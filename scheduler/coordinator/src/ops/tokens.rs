@@ -53,6 +53,7 @@ impl Coordinator {
                     true => (caller.user, expires.into_iter().chain(tokens::origin(tx, caller).await?.horizon()).min()),
                     false => (manage(tx, &queues, caller, name, "make tokens for others").await?.id, expires),
                 };
+                users::note_keeper(tx, owner, caller).await?;
                 if let Scope::Provision(group) = &request.scope {
                     caller.require_admin("make provisioning tokens")?;
                     groups::shared(tx, group).await?;
@@ -69,6 +70,7 @@ impl Coordinator {
         let (queues, expires) = (self.queues_now().await, Some(expiry(CODE_LASTS)?));
         let minted = mutate!(self, caller, Act::ChangeUsers, format!("made a sign-in link for {name}"), |tx| {
             let (owner, salt) = (manage(tx, &queues, caller, name, "make sign-in links").await?.id, Secret::random());
+            users::note_keeper(tx, owner, caller).await?;
             let grant = Grant::new(Kind::Code, Some(owner), tokens::BY_LINK, expires);
             (salt, tokens::insert(tx, salt.derive(&caller.secret.0), grant).await?, expires)
         })?;
@@ -132,7 +134,5 @@ impl Coordinator {
 pub fn expiry(lifetime: Duration) -> Result<Timestamp> {
     // As precise as the database keeps it.
     let end = Timestamp::now().checked_add(lifetime).and_then(|end| Timestamp::from_microsecond(end.as_microsecond()));
-    end.ok()
-        .filter(|_| !lifetime.is_zero())
-        .ok_or_else(|| Reason::Invalid.because("a token lasts from a second to some centuries"))
+    end.map_err(|_| Reason::Invalid.because("a token can last some centuries at most"))
 }

@@ -144,8 +144,8 @@ impl Coordinator {
     }
 
     async fn resume(&self, caller: &Caller, path: &GridPath, replicas: u8, resume: Resume) -> Result<Stored> {
-        let _looking = self.pins.looking().await;
-        let staged = self.staged(caller, path, replicas).await?;
+        let ((caller, _turn), _looking) = (self.in_turn(caller).await?, self.pins.looking().await);
+        let staged = self.staged(&caller, path, replicas).await?;
         let kept = staged.get(..(resume.offset / PIECE_BYTES as u64) as usize).filter(|kept| {
             resume.offset.is_multiple_of(PIECE_BYTES as u64)
                 && pieces::prefix(NO_PIECES, kept.iter().map(|it| it.1)) == resume.prefix

@@ -64,8 +64,9 @@ impl Coordinator {
         }
         let has_storage = !by_queue && queue.is_none();
         if has_storage {
-            let text = "SELECT day, owner, bytes FROM storage WHERE day BETWEEN $1 AND $2";
-            let mut samples: Vec<(i64, UserId, u64)> = conn.all(sql!(text, *days.start(), *days.end())).await?;
+            let text = "SELECT day, owner, bytes FROM storage WHERE day BETWEEN $1 AND $2 AND $3 IN (0, owner)";
+            let mut samples: Vec<(i64, UserId, u64)> =
+                conn.all(sql!(text, *days.start(), *days.end(), only.unwrap_or_default())).await?;
             if days.contains(&day_of(today)) {
                 samples.extend(homes::stored(&mut conn, only).await?.into_iter().map(|it| (day_of(today), it.0, it.1)));
             }
@@ -128,7 +129,7 @@ impl Coordinator {
     }
 }
 
-/// The users whose usage is asked for, by their ids. Only an admin's includes those who have been removed.
+/// The users whose usage is asked for, by their ids. It includes those who have been removed.
 async fn audience(
     conn: &mut Conn,
     queues: &Queues,
@@ -150,12 +151,17 @@ async fn audience(
                 users::describe(conn, None).await?.into_iter().filter(|user| is_managed(queues, caller, user));
             let (managed, group) =
                 (HashSet::<_>::from_iter(managed.map(|user| user.name)), groups::named(conn, group).await?);
-            groups::members(conn, group).await?.into_iter().filter(|member| managed.contains(&member.1)).collect()
+            let text = "SELECT id, name FROM members CROSS JOIN former_users WHERE grp = $1 AND id = member
+                AND NOT EXISTS (SELECT 1 FROM members WHERE member = former_users.id AND grp <> $1)";
+            let present = groups::members(conn, group).await?.into_iter().filter(|member| managed.contains(&member.1));
+            conn.all(sql!(text, group)).await?.into_iter().chain(present).collect()
         }
     };
     if let Some(who) = who {
         let members = match groups::find(conn, who).await? {
-            Some(group) => HashSet::from_iter(groups::members(conn, group).await?.into_iter().map(|member| member.0)),
+            Some(group) => {
+                HashSet::from_iter(conn.all(sql!("SELECT member FROM members WHERE grp = $1", group)).await?)
+            }
             None if all.iter().any(|user| user.1 == who) => HashSet::new(),
             None => HashSet::<_>::from([UserId(groups::named(conn, who).await?.0)]),
         };

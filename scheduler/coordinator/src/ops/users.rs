@@ -46,7 +46,7 @@ impl Coordinator {
             }
             None => caller.require_admin("add users")?,
         }
-        let password = self.hash_password(user.password.take()).await?;
+        let password = self.hash_password(caller, user.password.take()).await?;
         let (caller, change) = (&caller.confiding(), UserChange { budget: Some(user.budget), ..UserChange::default() });
         mutate!(self, caller, Act::ChangeUsers, format!("added the user {}", words(&user)), |tx| {
             let id = add(tx, &user.name, user.admin).await?;
@@ -57,6 +57,7 @@ impl Coordinator {
             let (account, usual) = (users::named(tx, &user.name).await?, groups::default_quota(tx, id).await?);
             users::change(tx, &account, &change).await?;
             users::set_password(tx, id, password).await?;
+            users::note_keeper(tx, id, caller).await?;
             let own = user.quota.unwrap_or_default();
             let quota = Quota { bytes: own.bytes.or(usual.bytes), names: own.names.or(usual.names) };
             homes::set_quota(tx, &user.name, quota).await?;
@@ -79,6 +80,9 @@ impl Coordinator {
                     if change.admin == Some(true) || change.subject.is_some() {
                         caller.require_admin("make admins, or link accounts")?;
                     }
+                    if let Some(disabled) = change.disabled {
+                        users::lock(tx, &account, disabled, caller).await?;
+                    }
                     users::change(tx, &account, &change).await?;
                     if let Some(quota) = change.quota {
                         let usual = groups::default_quota(tx, account.id).await?;
@@ -95,23 +99,25 @@ impl Coordinator {
         .await
     }
 
-    /// Removes an account, its tokens and its trash. With `purge` all else of the user's is then erased too.
+    /// Removes an account, its tokens and its trash. With `purge` all else of the user's is then erased too,
+    /// also if the account was removed before.
     pub async fn remove_user(self: &Arc<Self>, caller: &Caller, name: &str, purge: bool) -> Result<()> {
-        let (grid, caller, name) = (self.clone(), caller.clone(), name.to_owned());
+        caller.may(Act::ChangeUsers)?;
+        caller.provisions().map_or_else(|| caller.require_admin("remove users"), |_| Ok(()))?;
+        let (grid, (caller, turn), name) = (self.clone(), self.in_turn(caller).await?, name.to_owned());
         whole(async move {
-            let (caller, mut sharing, mut revised) = (&caller, grid.sharing.write().await, None);
+            let (caller, _turn, mut sharing, mut revised) = (&caller, turn, grid.sharing.write().await, None);
             let told = format!("removed the user {name}{}", if purge { ", with all that the user stored" } else { "" });
             let () = mutate!(grid, caller, Act::ChangeUsers, told, |tx| {
-                let account = manage(tx, &sharing.queues, caller, &name, "remove users").await?;
-                if account.id == caller.user {
-                    return Err(Reason::Conflict.because("you cannot remove yourself; ask another admin"));
+                let late = sql!("UPDATE former_users SET purged_to = 0 WHERE name = $1", name);
+                if !(purge && caller.admin && users::find(tx, &name).await?.is_none() && tx.run(late).await? > 0) {
+                    let account = manage(tx, &sharing.queues, caller, &name, "remove users").await?;
+                    if account.id == caller.user {
+                        return Err(Reason::Conflict.because("you cannot remove yourself; ask another admin"));
+                    }
+                    remove(tx, &account, purge).await?;
+                    revised = sharing.without(tx, &name).await?;
                 }
-                users::remove(tx, &account).await?;
-                homes::close(tx, account.id, &name, purge).await?;
-                let (heir, purged_to) = (users::named(tx, users::FIRST_USER).await?.id, purge.then_some(0_u8));
-                tx.run(sql!("INSERT INTO former_users VALUES ($1, $2, $3, $4)", account.id, name, heir, purged_to))
-                    .await?;
-                revised = sharing.without(tx, &name).await?;
             })?;
             revised.into_iter().for_each(|revised| grid.adopt_policy(&mut sharing, revised));
             drop(sharing);
@@ -147,6 +153,14 @@ pub async fn add(tx: &mut Tx, name: &str, admin: bool) -> Result<UserId> {
     let id = users::add(tx, name, admin).await?;
     homes::add(tx, id, name).await?;
     Ok(id)
+}
+
+async fn remove(tx: &mut Tx, account: &Account, purge: bool) -> Result<()> {
+    users::remove(tx, account).await?;
+    homes::close(tx, account.id, &account.name).await?;
+    let (heir, purged_to) = (users::named(tx, users::FIRST_USER).await?.id, purge.then_some(0_u8));
+    tx.run(sql!("INSERT INTO former_users VALUES ($1, $2, $3, $4)", account.id, account.name, heir, purged_to)).await?;
+    Ok(())
 }
 
 async fn describe(conn: &mut Conn, name: Option<&str>) -> Result<Vec<User>> {

@@ -116,10 +116,11 @@ impl Coordinator {
 
     async fn finish_purge(&self, mut tx: Tx, user: UserId, name: &str) -> Result<()> {
         let has_jobs = tx.first::<u8>(sql!("SELECT 1 FROM jobs WHERE owner = $1 LIMIT 1", user)).await?.is_some();
-        if has_jobs || !homes::finish_purge(&mut tx, user).await? {
+        let is_done = !has_jobs && homes::finish_purge(&mut tx, user).await?;
+        tx.commit().await?;
+        if !is_done {
             return Ok(());
         }
-        tx.commit().await?;
         self.jobs.workers.borrow().values().for_each(|worker| _ = worker.errands.send(Errand::Erase(user)));
         if self.db.scrub().await? {
             let mut tx = self.db.write().await?;
@@ -139,6 +140,10 @@ impl Coordinator {
         }
         let mut tx = self.db.write().await?;
         let (admin, secret, now) = (users::named(&mut tx, FIRST_USER).await?, Secret::random(), tx.now);
+        // It may have been disabled because one of them had leaked.
+        if admin.disabled {
+            users::end_credentials(&mut tx, admin.id).await?;
+        }
         users::change(&mut tx, &admin, &UserChange { disabled: Some(false), ..UserChange::default() }).await?;
         tokens::insert(&mut tx, secret, Grant::new(Kind::Api, Some(admin.id), "recovery", None)).await?;
         let told = "enabled the user admin and made it a token, from the coordinator's own machine";

@@ -16,10 +16,39 @@ pub struct Claimant {
 
 impl Shares {
     /// Those beneath a queue that may be owed something: queues below their guarantees, or any user who wants more.
-    pub fn claimants(&self, queue: ShareId) -> impl Iterator<Item = Claimant> {
-        let below =
-            self.hungry(queue).take_while(|&id| !matches!(self[id].kind, Kind::Queue) || self.is_below_guarantee(id));
-        below.map(|share| Claimant { share, looks_everywhere: false })
+    /// Nothing is owed to a later one that would not be to an earlier.
+    pub fn claimants(&self, queue: ShareId) -> Vec<Claimant> {
+        let is_leaf = self.is_leaf(queue);
+        let mut ranks =
+            Vec::from_iter(self[queue].hungry.iter().take_while(|it| is_leaf || self.is_below_guarantee(it.share)));
+        if is_leaf {
+            ranks.sort_by_key(|it| (it.priority, it.is_standing, self.load_with(it.share, Amount::CORE).to_bits()));
+        }
+        ranks.into_iter().map(|rank| Claimant { share: rank.share, looks_everywhere: false }).collect()
+    }
+
+    /// Whether some rival of a queue's, or of one above it, would be no better off with one more task than it is now.
+    pub fn is_ahead(&self, queue: ShareId) -> bool {
+        self.lineage(queue).any(|id| {
+            let is_behind = |rival| self.load_with(rival, Amount::CORE) <= self.load_with(id, Amount::default());
+            self.rival_of(id).is_some_and(|rival| !self[rival].is_standing && is_behind(rival))
+        })
+    }
+
+    /// Whether such a task of this job's would be taken back as soon as it had started.
+    pub fn would_overreach(&self, job: ShareId, need: Amount) -> bool {
+        self.lineage(job).any(|id| match (&self[id].kind, self[id].parent.zip(self.rival_of(id))) {
+            (Kind::Queue, Some((_, rival))) => {
+                let is_oversized =
+                    self.dominant(need) > self.in_cores(self[id].weight) + 1.0 && !self[rival].is_standing;
+                is_oversized || !self.is_short_by(id, need) && self.is_short_by(rival, Amount::CORE)
+            }
+            (Kind::User { .. }, Some((queue, _))) if self.allows_preemption(queue) => {
+                let whole = self.dominant(self[queue].used).max(self.in_cores(self[queue].weight));
+                2.0 * self.dominant(need) > whole + 1.0 + SLACK
+            }
+            _ => false,
+        })
     }
 
     pub fn is_below_guarantee(&self, queue: ShareId) -> bool {
@@ -56,12 +85,27 @@ impl Shares {
         jobs
     }
 
-    /// Whether a job must give up `held`, so that `heir`, which is a job of the claimant's, can have `need`.
-    pub fn owes(&self, job: ShareId, held: Amount, (claimant, heir): (Claimant, ShareId), need: Amount) -> bool {
+    /// Whether a job of some priority must give up `held`, so that `heir`, a job of the claimant's, can have `need`.
+    pub fn owes(
+        &self,
+        (job, priority): (ShareId, i32),
+        held: Amount,
+        (claimant, heir): (Claimant, ShareId),
+        need: Amount,
+    ) -> bool {
         let outranks = matches!(self[claimant.share].kind, Kind::User { lends_priority: true, .. })
-            && self.wants_at(job) > self.wants_at(heir);
+            && Some(priority) > self.wants_at(heir);
         let mut below = self.lineage(job).take_while(|&id| id != self.reach(claimant));
         !outranks && below.all(|id| self.spares(id, held, claimant, need))
+    }
+
+    /// The most deserving of a share's siblings that want more and may have it.
+    fn rival_of(&self, id: ShareId) -> Option<ShareId> {
+        self.hungry(self[id].parent?).find(|&other| other != id && !self.is_full(other, Amount::CORE))
+    }
+
+    fn load_with(&self, id: ShareId, more: Amount) -> f64 {
+        self.dominant(self[id].used + more) / self[id].weight
     }
 
     fn reach(&self, claimant: Claimant) -> ShareId {
@@ -77,12 +121,21 @@ impl Shares {
             Kind::Queue => {
                 let guarantee = self.in_cores(share.weight);
                 // Where a guarantee is less than a task, a queue with none gets one from a queue that keeps one.
-                let is_crumb = other.used.cores == 0 && left.cores > 0 && self.dominant(share.used) > guarantee + SLACK;
-                (is_crumb || self.dominant(left) >= guarantee - SLACK) && self.allows_preemption(id)
+                let is_crumb = other.used.cores == 0 && left.cores > 0;
+                // At the last, a task that is only partly above its queue's guarantee yields to one wholly within.
+                let is_pressing = claimant.looks_everywhere && self.is_short_by(claimant.share, need);
+                let is_above = self.dominant(share.used) > guarantee + SLACK;
+                (is_above && (is_crumb || is_pressing) || self.dominant(left) >= guarantee - SLACK)
+                    && self.allows_preemption(id)
             }
             Kind::User { .. } if share.parent == other.parent => {
-                let stays_behind =
-                    self.dominant(other.used + need) / other.weight <= self.dominant(left) / share.weight + SLACK;
+                let after = self.load_with(claimant.share, need);
+                // A last task is otherwise kept, so that many users of few cores take turns.
+                let is_hog = share.parent.is_some_and(|queue| {
+                    let is_most = self.dominant(held) > self.dominant(self[queue].used - held + need) + SLACK;
+                    is_most && after < self.load_with(id, Amount::default())
+                });
+                let stays_behind = is_hog || after <= self.load_with(id, -held) + SLACK;
                 let is_due = if share.is_standing == other.is_standing { stays_behind } else { share.is_standing };
                 is_due && share.parent.is_some_and(|queue| self.allows_preemption(queue))
             }

@@ -59,7 +59,7 @@ pub struct Share {
 pub enum Kind {
     Queue,
     User { name: String, lends_priority: bool },
-    Job { id: JobId, is_fair: bool, wants_at: Option<i32> },
+    Job { id: JobId, number: JobId, is_fair: bool, wants_at: Option<i32> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,13 +110,20 @@ impl Shares {
             let kind = Kind::User { name: terms.user.clone(), lends_priority };
             let user = self.add(Share::new(kind, Some(queue.0), weight, ceiling));
             self.users.insert(key, user);
-            self.seat(queue);
             user
         });
         let is_fair = queues.stated(queue, |it| it.order).next() == Some(JobOrder::Fair);
-        let id = self.add(Share::new(Kind::Job { id: job, is_fair, wants_at: None }, Some(user), 1.0, 1.0));
+        let id = self.add(Share::new(
+            Kind::Job { id: job, number: terms.id, is_fair, wants_at: None },
+            Some(user),
+            1.0,
+            1.0,
+        ));
         if !is_fair {
             self.all[id].turn = terms.id.0;
+        }
+        if self[user].children.len() == 1 {
+            self.seat(queue);
         }
         id
     }
@@ -126,12 +133,13 @@ impl Shares {
         let used = self[job].used;
         self.update(job, -used, None);
         let (user, _) = self.remove(job);
+        let queue = self[user].parent;
         if self[user].children.is_empty()
             && let (queue, Kind::User { name, .. }) = self.remove(user)
         {
             self.users.remove(&(queue, name));
-            self.seat(QueueId(queue));
         }
+        queue.into_iter().for_each(|queue| self.seat(QueueId(queue)));
         used
     }
 
@@ -209,11 +217,13 @@ impl Shares {
         (parent, kind)
     }
 
-    /// Gives the users of a queue its least part each, in the order that they came, for as long as any is left.
+    /// Gives the users of a queue its least part each, in the order of their oldest jobs, for as long as any is left.
     fn seat(&mut self, queue: QueueId) {
         let Some(least) = self.queues.stated(queue, |it| it.min_user_percent).next() else { return };
-        let mut taken = 0.0;
-        for (place, user) in self[queue.0].children.clone().into_iter().enumerate() {
+        let number = |&job: &ShareId| if let Kind::Job { number, .. } = self[job].kind { Some(number) } else { None };
+        let (mut taken, mut users) = (0.0, self[queue.0].children.clone());
+        users.sort_by_key(|&user| self[user].children.first().and_then(number));
+        for (place, user) in users.into_iter().enumerate() {
             taken += least.0 * self[user].weight;
             self.all[user].is_standing = place > 0 && taken > 100.0 + SLACK;
             self.list(user);

@@ -247,6 +247,55 @@ fn small_tasks_do_not_starve_a_large_one_and_use_what_it_will_not_need() {
 }
 
 #[test]
+fn a_task_that_is_larger_than_its_share_runs_only_on_what_others_leave_idle() {
+    for (policy, queues) in [(one(""), ["q", "q"]), (HALVES.into(), ["ads", "search"])] {
+        let mut grid = Grid::new(8, &policy);
+        let jobs = format!("{}:ada wants 1 gib 8; {}:bob wants 40 gib 1", queues[0], queues[1]);
+        assert_eq!(grid.submit(&jobs).wait(2.0).held(), [0, 8]);
+        assert_eq!((grid.turn_over(20).wait(5.0).held(), grid.why(0)), (vec![0, 8], Limit::Memory));
+        assert_eq!((grid.turn_over(20).held(), grid.preempted.len()), (vec![1, 0], 1));
+    }
+}
+
+#[test]
+fn room_that_is_kept_for_a_large_task_gives_way_to_a_guarantee() {
+    let mut grid = Grid::new(8, "queue = [{ name = 'a' }, { name = 'b' }, { name = 'c' }]");
+    grid.submit("a:ada wants 1 gib 1; b:bob wants 1 gib 8").wait(2.0);
+    assert_eq!(grid.submit("c:eve wants 99 gib 1").wait(1.0).held(), [1, 0, 7]);
+}
+
+#[test]
+fn many_queues_with_less_than_a_task_each_do_not_keep_a_large_one_from_its_guarantee() {
+    let small = Vec::from_iter((0..10).map(|number| format!("{{ name = 'q{number}' }}"))).join(", ");
+    let mut grid = Grid::new(10, &format!("queue = [{{ name = 'large', capacity = 50 }}, {small}]"));
+    (0..10).for_each(|number| _ = grid.submit(&format!("q{number}:ada wants 1")));
+    assert_eq!(grid.submit("large:bob wants 99").wait(2.0).held()[10], 5);
+    assert_eq!(grid.wait(10.0).preempted.len(), 5);
+}
+
+#[test]
+fn queues_that_cannot_have_their_guarantees_share_what_there_is() {
+    let mut grid =
+        Grid::new(100, "queue = [{ name = 'h', capacity = 20, preemption = false }, { name = 'a' }, { name = 'b' }]");
+    grid.submit("a:ada wants 20; h:eve wants 80; a:ada wants 999; b:bob wants 999");
+    assert_eq!(grid.turn_over(20).held(), [0, 80, 10, 10]);
+}
+
+#[test]
+fn a_user_of_little_weight_holds_up_no_other_and_a_priority_keeps_what_it_has() {
+    let mut grid = Grid::new(8, &one("weights = { a = 0.1 }"));
+    assert_eq!(grid.submit("q:b wants 99; q:a wants 99; q:c wants 99").wait(2.0).held(), [4, 0, 4]);
+    let mut grid = Grid::new(12, &one("priority-across-users = true"));
+    assert_eq!(grid.submit("q:ada wants 12 priority 5; q:bob wants 9").wait(5.0).held(), [12, 0]);
+}
+
+#[test]
+fn a_seat_goes_with_the_job_that_won_it() {
+    let mut grid = Grid::new(2, &one("min-user-percent = 100"));
+    assert_eq!(grid.submit("q:a wants 2; q:b wants 99; q:a wants 99").turn_over(2).wait(1.0).held(), [0, 2, 0]);
+}
+
+#[test]
 fn jobs_past_the_running_limits_wait_and_users_take_turns() {
     let mut grid = Grid::new(9, &one("max-running-jobs = 2, max-running-jobs-per-user = 1"));
     grid.submit("q:ada wants 1; q:ada wants 1; q:ada wants 1 priority 1; q:bob wants 1; q:eve wants 1");
@@ -304,6 +353,12 @@ fn failed_and_killed_attempts_are_charged_and_preempted_lost_and_copied_ones_are
     assert_eq!(fuel(&|world| world.send(Event::NodeLost(NodeId(0)))), (0, 0));
     assert_eq!(fuel(&|world| (world.end(0, End::GridFault), rerun(world, End::Done(0))).1), (100, 0));
     assert_eq!(fuel(&|world| (world.wait(60), rerun(world, End::Done(0))).1), (100, 0), "a copy won");
+    let outlive = |world: &mut World| {
+        world.wait(60);
+        world.send(Event::Burnt(world.running.last().unwrap().0, 100));
+        world.end(0, End::GridFault);
+    };
+    assert_eq!(fuel(&outlive), (0, 100), "a copy that is left alone counts against budgets");
     let lose_output = |world: &mut World| {
         world.finish_all();
         world.add(&[1], false);
@@ -392,8 +447,7 @@ proptest! {
         prop_assert_eq!(held.values().sum::<usize>(), wanted.iter().sum::<usize>().min(cores as usize));
         for (queue, held) in held {
             let guarantee = (cores * [a * x, a * (100 - x), (100 - a) * 100][queue] / 10_000) as usize;
-            // A queue above it, and a sibling, may each keep a core of which only a part is borrowed.
-            prop_assert!(held + 1 >= guarantee.min(wanted[queue]), "{} has {held}", names[queue]);
+            prop_assert!(held >= guarantee.min(wanted[queue]), "{} has {held}", names[queue]);
         }
         let taken = grid.preempted.len();
         prop_assert_eq!(grid.wait(10.0).preempted.len(), taken);
