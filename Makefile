@@ -8,7 +8,7 @@ WASM := wasm32-unknown-unknown
 EXAMPLES := $(notdir $(patsubst %/Cargo.toml,%,$(wildcard guest-sdk/examples/*/Cargo.toml)))
 GUEST_WORKSPACES := guest-sdk/examples tests/guests
 C_GUESTS := $(patsubst tests/guests/%.c,$(TARGET)/test-guests/%.wasm,$(wildcard tests/guests/*.c))
-SCRIPTS := $(wildcard tests/e2e/*/*.cjs)
+SCRIPTS := $(wildcard tests/e2e/*/*.cjs tests/bench/*.cjs web/server/assets/*.js web/server/assets/*.css)
 RELEASE = wasmill-$(lastword $(shell $(WASMILL) --version))-$(shell uname -sm | tr 'A-Z ' 'a-z-')
 
 # Cargo for the guests in the workspace $(2), with the command $(1).

@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use wasmill_api::{Client, JobsQuery};
 use wasmill_job::{Fuel, Job, JobChange, JobId, JobInfo, JobState, Limit, TaskInfo};
-use wasmill_model::{GridPath, Reason, Timestamp};
+use wasmill_model::{GridPath, Reason, counted};
 
 use crate::login::Access;
 use crate::progress::{self, Progress};
@@ -141,10 +141,8 @@ impl Jobs {
                     })
                 })?;
                 out.table(&jobs, "ID STATE USER QUEUE SUBMITTED TIME MODULE OUTPUT", &[0, 5], |job| {
-                    let module =
-                        job.request.module.as_ref().or(job.request.mapper.as_ref()).and_then(|path| path.file_name());
                     let (module, time) =
-                        (module.unwrap_or_default().display().to_string(), format!("{:.1} s", seconds(job)));
+                        (job.module_name().unwrap_or_default().to_owned(), format!("{:.1} s", job.seconds()));
                     vec![
                         job.id.to_string(),
                         standing(job),
@@ -222,7 +220,7 @@ fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
     let (mut bar, mut told) = (None, Limit::Nothing);
     while job.state == JobState::Running {
         let bar = bar.get_or_insert_with(Progress::new);
-        let has_not_begun = job.progress.as_ref().is_some_and(|it| it.done == 0) && seconds(&job) >= TELL_WHY_SECONDS;
+        let has_not_begun = job.progress.as_ref().is_some_and(|it| it.done == 0) && job.seconds() >= TELL_WHY_SECONDS;
         if let Some(why) = has_not_begun.then(|| client.why(job.id)).transpose()?
             && std::mem::replace(&mut told, why.limit) != why.limit
             && why.limit != Limit::Nothing
@@ -232,12 +230,12 @@ fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
         job.progress.iter().for_each(|progress| bar.show(progress));
         job = client.job(
             job.id,
-            if bar.is_hidden() { seconds(&job).clamp(TELL_WHY_SECONDS, WAIT_SECONDS) } else { GLANCE_SECONDS },
+            if bar.is_hidden() { job.seconds().clamp(TELL_WHY_SECONDS, WAIT_SECONDS) } else { GLANCE_SECONDS },
         )?;
     }
     drop(bar);
     if job.state == JobState::Succeeded {
-        return out.one(&job, |job| report::table(&job.request, &output(job), &job.summary, seconds(job)));
+        return out.one(&job, |job| report::table(&job.request, &output(job), &job.summary, job.seconds()));
     }
     out.quiet(&job)?;
     let message = job.error.unwrap_or_else(|| "it was killed".into());
@@ -245,14 +243,14 @@ fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
 }
 
 fn describe(job: &JobInfo) -> String {
-    let mut text = format!("Job {} of {}: {}, after {:.2} s", job.id, job.user, standing(job), seconds(job));
+    let mut text = format!("Job {} of {}: {}, after {:.2} s", job.id, job.user, standing(job), job.seconds());
     let request = &job.request;
     let paths = request.module.iter().chain(&request.mapper).chain(&request.reducer).map(|path| ("module", path));
     let paths = paths
         .chain(request.input.iter().map(|path| ("reads", path)))
         .chain(request.output.iter().map(|path| ("writes", path)));
     let stage = |it: &wasmill_job::StageSummary| {
-        format!("{}: {} in {:.2} s", it.name, report::counted(it.tasks as u64, "task"), it.seconds)
+        format!("{}: {} in {:.2} s", it.name, counted(it.tasks as u64, "task"), it.seconds)
     };
     let [queue, nodes] = [&request.queue, &request.node_group].map(|name| name.as_deref().unwrap_or_default());
     let place = format!("{queue}, at priority {}, on the {nodes} nodes", request.priority.unwrap_or(0));
@@ -270,7 +268,7 @@ fn describe(job: &JobInfo) -> String {
         cost.memory_gib_seconds
     );
     let preempted =
-        (job.preempted > 0).then(|| ("preempted", report::counted(job.preempted, "attempt") + ", which cost nothing"));
+        (job.preempted > 0).then(|| ("preempted", counted(job.preempted, "attempt") + ", which cost nothing"));
     let rows = rows.chain([("charged", charged)]).chain(preempted);
     let notes = job
         .retries
@@ -287,14 +285,10 @@ fn describe(job: &JobInfo) -> String {
 fn standing(job: &JobInfo) -> String {
     match &job.progress {
         Some(it) => {
-            format!("{} ({} {}%)", job.state, it.stage, 100 * u128::from(it.done) / u128::from(it.total.max(1)))
+            format!("{} ({} {}%)", job.state, it.stage, it.percent())
         }
         None => job.state.to_string(),
     }
-}
-
-fn seconds(job: &JobInfo) -> f64 {
-    job.ended.unwrap_or_else(Timestamp::now).duration_since(job.submitted).as_secs_f64().max(0.0)
 }
 
 fn output(job: &JobInfo) -> String {

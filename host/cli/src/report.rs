@@ -6,12 +6,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::json;
 use wasmill_driver::Error;
 use wasmill_job::{FailureInfo, Fuel, Job, Summary};
-use wasmill_model::Size;
+use wasmill_model::{Count, Size, counted};
 
 use crate::show::{Closed, Reported};
 
@@ -108,14 +107,14 @@ pub fn rows(job: &Job, summary: &Summary) -> Vec<(&'static str, String)> {
     let (guest, process) = (Size(usage.peak_guest_memory), Size(usage.peak_process_memory));
     row("memory", format!("at most {guest} in a module, and {process} in a process"));
     for (index, (name, total)) in summary.counters.0.iter().enumerate() {
-        let total = u64::try_from(*total).map_or_else(|_| total.to_string(), |total| HumanCount(total).to_string());
+        let total = Count(*total);
         row(if index == 0 { "counters" } else { "" }, format!("{}: {total}", name.replace('\n', "\\n")));
     }
+    for advice in &summary.advice {
+        row("advice", advice.finding.replace('\n', "\\n"));
+        row("", advice.remedy.clone());
+    }
     rows
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 pub fn details(failure: &FailureInfo) -> String {

@@ -111,7 +111,7 @@ impl Engine {
                 Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
                 Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
                 Work::Map { map, shuffle, .. } => map::run(self, &context, map, native.take(), shuffle.as_deref()),
-                Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce).map(|()| Outcome::Done),
+                Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce),
             };
             fuel = fuel.saturating_add(context.account.burnt());
             match context.close(outcome) {

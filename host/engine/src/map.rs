@@ -13,6 +13,7 @@ use crate::{Engine, NativeMap};
 
 /// Named outputs go straight to their parts, and the rest to the shuffle.
 struct Fork<'a> {
+    context: &'a Context<'a>,
     main: &'a mut dyn Sink,
     named: &'a mut dyn Sink,
 }
@@ -34,7 +35,7 @@ pub fn run(
     let partitioner = Partitioner::new(context, &shuffle.partitioning, module.as_ref())?;
     let mut segment = SegmentWriter::new(context, partitioner, shuffle.partitioning.buckets(), &mut engine.buckets)?;
     let mut named = Parts::named(context);
-    let map_into = |main: &mut dyn Sink| feed(context, program, native, &mut Fork { main, named: &mut named });
+    let map_into = |main: &mut dyn Sink| feed(context, program, native, &mut Fork { context, main, named: &mut named });
     match &shuffle.combiner {
         None => map_into(&mut segment)?,
         Some(Combiner::Native(native)) => {
@@ -78,6 +79,7 @@ pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sin
 
 impl Sink for Fork<'_> {
     fn accept(&mut self, batch: Batch) -> Result<(), Fault> {
+        self.context.usage.borrow_mut().emitted_records += batch.entries.len() as u64;
         self.main.accept(batch)
     }
 

@@ -1,7 +1,7 @@
 //! A reduce task: buckets of every segment, sorted, through the guest, and on to a part.
 
 use wasmill_abi::{Batch, BatchBuffer};
-use wasmill_job::{Fault, Function, ModuleKind, Place, Reduce};
+use wasmill_job::{Fault, Function, ModuleKind, Outcome, Place, Reduce};
 use wasmill_sandbox::{Cursor, Sink, Source};
 
 use crate::combine::Folded;
@@ -19,7 +19,7 @@ pub struct Packed<'a> {
     earlier: BatchBuffer,
 }
 
-pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<(), Fault> {
+pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<Outcome, Fault> {
     let mut parts = Parts::main(context)?;
     let pieces = shuffle::Pieces::locate(reduce, context.supplies)?;
     let is_empty = pieces.is_empty();
@@ -42,7 +42,8 @@ pub fn run(sorter: &mut Sorter, context: &Context, reduce: &Reduce) -> Result<()
             }
         }
     }
-    parts.finish()
+    context.usage.borrow_mut().reduced_keys = grouped.census.keys;
+    parts.finish().map(|()| Outcome::Reduced(grouped.census.hottest))
 }
 
 impl<'a> Packed<'a> {

@@ -46,6 +46,14 @@ pub struct Allowance<K> {
     credit: Duration,
 }
 
+/// The time that the coordinator has spent on each user's requests, since one may cost a thousand times another.
+#[derive(Clone)]
+pub struct Effort {
+    debts: Arc<Allowance<UserId>>,
+    /// How many seconds one of effort takes to pay off.
+    price: f64,
+}
+
 /// The permits for those that there may be, and for those of them that go ahead.
 type Line = [Arc<Semaphore>; 2];
 /// A name and an address, or only one of them.
@@ -57,12 +65,16 @@ pub struct Gate {
     requests_per_second: u32,
     checks: Allowance<UserId>,
     changes: Allowance<UserId>,
+    effort: Effort,
     guesses: Allowance<Guesser>,
 }
 
 /// A user may have modules compiled and checked for a tenth of the time, and for two minutes at a stretch.
 const CHECK_SHARE: u32 = 10;
 const CHECK_CREDIT: Duration = Duration::from_secs(120 * CHECK_SHARE as u64);
+/// While others have jobs, a user's requests get a fortieth of the machine, after half a second of a core.
+const EFFORT_SHARE: f64 = 40.0;
+const EFFORT_CREDIT: Duration = Duration::from_millis(500);
 /// Changes of accounts and queues are kept in the audit log. A user may make 5,000 at once, and then so many.
 const CHANGES_PER_SECOND: u32 = 5;
 /// From one address: 5 wrong passwords for a name and then one a minute, and 60 for all names and then one in 5 s.
@@ -92,6 +104,7 @@ impl Gate {
             lines: Mutex::default(),
             requests: Allowance::new(Duration::from_secs(2)),
             requests_per_second,
+            effort: Effort::new(),
             checks: Allowance::new(CHECK_CREDIT),
             changes: Allowance::new(Duration::from_secs(1000)),
             guesses: Allowance::new(GUESS_CREDIT),
@@ -105,6 +118,10 @@ impl Gate {
         }
         self.requests.charge(caller.user, Duration::from_secs(1) / rate);
         self.hold(caller, held).await
+    }
+
+    pub fn effort(&self) -> &Effort {
+        &self.effort
     }
 
     pub fn change(&self, caller: &Caller) -> Result<()> {
@@ -160,8 +177,29 @@ impl Gate {
     /// Forgets those who hold and owe nothing.
     pub fn tidy(&self) {
         lock(&self.lines).retain(|_, line| line.iter().any(|semaphore| Arc::strong_count(semaphore) > 1));
-        [&self.requests, &self.checks, &self.changes].into_iter().for_each(Allowance::tidy);
+        [&self.requests, &self.checks, &self.changes, &self.effort.debts].into_iter().for_each(Allowance::tidy);
         self.guesses.tidy();
+    }
+}
+
+impl Effort {
+    fn new() -> Effort {
+        let price = EFFORT_SHARE / std::thread::available_parallelism().map_or(1, usize::from) as f64;
+        Effort { debts: Arc::new(Allowance::new(EFFORT_CREDIT.mul_f64(price))), price }
+    }
+
+    pub fn spend(&self, user: UserId, time: Duration) {
+        self.debts.charge(user, time.mul_f64(self.price));
+    }
+
+    /// Waits until a user is within that share, or lets the user off if nobody would gain.
+    pub async fn pace(&self, user: UserId, is_contended: impl Fn() -> bool) {
+        while let Some(wait) = self.debts.wait(&user) {
+            match is_contended() {
+                true => tokio::time::sleep(wait.min(Duration::from_secs(1))).await,
+                false => self.debts.refund(&user, wait),
+            }
+        }
     }
 }
 

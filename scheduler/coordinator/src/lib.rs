@@ -76,6 +76,8 @@ pub struct Coordinator {
     nodes: nodes::Nodes,
     jobs: jobs::Jobs,
     pins: pins::Pins,
+    history: upkeep::History,
+    mending: upkeep::Mending,
     /// One for each block that is on its way to the nodes.
     buffers: Arc<Semaphore>,
     /// One for each block that a node is late in taking.

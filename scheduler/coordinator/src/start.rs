@@ -112,6 +112,8 @@ impl Coordinator {
             sso,
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
             nodes,
+            history: Default::default(),
+            mending: Default::default(),
             pins: Default::default(),
             buffers: Arc::new(Semaphore::new(BUFFERS)),
             stragglers: Semaphore::new(BUFFERS / 2),

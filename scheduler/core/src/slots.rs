@@ -108,6 +108,11 @@ impl Slots {
         self.nodes.get(&node).map(|node| node.place)
     }
 
+    /// What each node has free, and in all.
+    pub fn amounts(&self) -> impl Iterator<Item = (NodeId, Amount, Amount)> {
+        self.nodes.iter().map(|(id, node)| (*id, node.free, node.total))
+    }
+
     pub fn largest_memory(&self) -> Option<i64> {
         self.nodes.values().map(|node| node.total.memory).max()
     }

@@ -1,7 +1,7 @@
 //! Says what keeps a job waiting, and who holds what. Changes nothing.
 
 use wasmill_job::{Held, JobId, Limit, Percent, QueueShare, UserShare, Why};
-use wasmill_model::Size;
+use wasmill_model::{NodeId, Size, Use, counted};
 
 use crate::admit::{Admission, Full};
 use crate::job::{Job, Pool};
@@ -24,7 +24,7 @@ impl Scheduler {
     /// What a job is waiting for, if it is known here.
     pub fn why(&self, id: JobId) -> Option<Why> {
         let job = self.jobs.get(&id)?;
-        let (queue, running) = (&job.terms.queue, tasks(job.attempts.len()));
+        let (queue, running) = (&job.terms.queue, counted(job.attempts.len() as u64, "task"));
         let (limit, detail) = match (job.admission == Admission::Waiting, job.progress.runnable()) {
             (true, _) => match self.admissions.full(&self.queues, &(job.queue, job.terms.user.clone()))? {
                 Full::User(most) => (
@@ -74,11 +74,18 @@ impl Scheduler {
         all
     }
 
-    /// The cores and the memory of all nodes: what is in use, and what there is.
+    /// The cores and the memory of all nodes: what jobs hold, and what there is.
     pub fn load(&self) -> [(u64, u64); 2] {
         let amounts = self.pools.iter().map(|pool| (pool.shares[crate::shares::ROOT].used, pool.slots.total));
         let (used, total) = amounts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).unwrap_or_default();
         [(used.cores as u64, total.cores as u64), (used.memory as u64, total.memory as u64)]
+    }
+
+    /// The same for each node.
+    pub fn node_loads(&self) -> Vec<(NodeId, [Use; 2])> {
+        let both = |free: i64, total: i64| Use { used: (total - free) as f64, of: total as f64 };
+        let nodes = self.pools.iter().flat_map(|pool| pool.slots.amounts());
+        nodes.map(|(id, free, total)| (id, [both(free.cores, total.cores), both(free.memory, total.memory)])).collect()
     }
 
     fn hindrance(&self, job: &Job, pool: &Pool, stage: &StageProgress) -> (Limit, String) {
@@ -190,8 +197,4 @@ impl Scheduler {
             _ => pool.shares[id].children.iter().map(|&child| self.waiting_tasks(pool, child)).sum(),
         }
     }
-}
-
-fn tasks(count: usize) -> String {
-    format!("{count} task{}", if count == 1 { "" } else { "s" })
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use wasmill_core::{Action, Capacity, End, Event, Meter, Place, Scheduler, Source, Stage, TaskId, Terms};
-use wasmill_job::{AttemptId, Fault, JobId, NodeId, Report, Task};
+use wasmill_job::{AttemptId, Ending, Fault, JobId, NodeId, Report, Task};
 use wasmill_model::Size;
 
 use crate::{Dispatch, Node};
@@ -21,7 +21,7 @@ pub enum Update {
     Accepted { task: usize, report: Box<Report>, node: NodeId, took: Duration },
     Moved(TaskId, NodeId),
     Retrying(TaskId, NodeId, Fault),
-    Preempted,
+    Abandoned(TaskId, NodeId, Duration, Ending),
     StageDone,
     Failed(Fault),
     TooLarge(Size),
@@ -67,6 +67,8 @@ struct State {
     /// Each with the number of its joining.
     nodes: BTreeMap<NodeId, (u64, Box<dyn Node>)>,
     jobs: BTreeMap<JobId, Job>,
+    /// Those that have not been cancelled, and when each began.
+    attempts: BTreeMap<AttemptId, (TaskId, NodeId, Duration)>,
     now: Duration,
 }
 
@@ -113,14 +115,14 @@ impl State {
         match message {
             Message::NodeJoined(place, capacity, group, joining, node) => {
                 if self.nodes.contains_key(&place.0) {
-                    self.handle(Event::NodeLost(place.0), None);
+                    self.lose(place.0);
                 }
                 self.nodes.insert(place.0, (joining, node));
                 self.handle(Event::NodeJoined(place, capacity, group), None);
             }
             Message::NodeLost(id, joining) if self.nodes.get(&id).is_some_and(|node| node.0 == joining) => {
                 self.nodes.remove(&id);
-                self.handle(Event::NodeLost(id), None);
+                self.lose(id);
             }
             Message::Stage(session, new) if !new.shared.is_stopped.load(Ordering::SeqCst) => {
                 let NewStage { stage, tasks, updates, shared } = *new;
@@ -154,6 +156,10 @@ impl State {
                     Err(Fault::SegmentLost(index)) => End::SegmentLost(*index),
                     Err(Fault::SourceLost(index)) => End::SourceLost(*index),
                 };
+                match result {
+                    Ok(_) => _ = self.attempts.remove(&attempt),
+                    Err(_) => self.abandon(attempt, Ending::Failed),
+                }
                 let ended = Ended { attempt: self.scheduler.task_of(attempt), result };
                 self.handle(Event::AttemptEnded(attempt, end), Some(ended));
             }
@@ -167,13 +173,16 @@ impl State {
     }
 
     fn handle(&mut self, event: Event, mut ended: Option<Ended>) {
-        let mut actions = Vec::new();
+        let (mut actions, mut ending) = (Vec::new(), Ending::Stopped);
         self.scheduler.handle(self.now, event, &mut actions);
         for action in actions {
             let mut result = || ended.take().expect("only the end of an attempt leads to this, and once");
             match action {
                 Action::Start(attempt, task, node) => self.start(attempt, task, node),
-                Action::Cancel(attempt, node) => self.nodes[&node].1.cancel(attempt),
+                Action::Cancel(attempt, node) => {
+                    self.nodes[&node].1.cancel(attempt);
+                    self.abandon(attempt, std::mem::replace(&mut ending, Ending::Stopped));
+                }
                 Action::Accept(task, node, took) => {
                     let report = result().result.expect("only a report is accepted");
                     self.tell(task.job, Update::Accepted { task: task.index as usize, report, node, took });
@@ -194,13 +203,26 @@ impl State {
                 Action::JobTooLarge(job, largest) => self.tell(job, Update::TooLarge(largest)),
                 Action::Diverged(task, node) => self.tell(task.job, Update::Diverged(task, node)),
                 Action::SetAside(node) => self.nodes[&node].1.set_aside(),
-                Action::Preempted(task) => self.tell(task.job, Update::Preempted),
+                Action::Preempted(_) => ending = Ending::Preempted,
                 Action::Metered(job, meter) => *self.jobs[&job].shared.meter.lock().expect("no holder panics") = meter,
             }
         }
     }
 
+    fn lose(&mut self, node: NodeId) {
+        let lost = Vec::from_iter(self.attempts.iter().filter(|(_, it)| it.1 == node).map(|(attempt, _)| *attempt));
+        lost.into_iter().for_each(|attempt| self.abandon(attempt, Ending::Failed));
+        self.handle(Event::NodeLost(node), None);
+    }
+
+    fn abandon(&mut self, attempt: AttemptId, ending: Ending) {
+        if let Some((task, node, began)) = self.attempts.remove(&attempt) {
+            self.tell(task.job, Update::Abandoned(task, node, self.now - began, ending));
+        }
+    }
+
     fn start(&mut self, attempt: AttemptId, id: TaskId, node: NodeId) {
+        self.attempts.insert(attempt, (id, node, self.now));
         let job = self.jobs.get_mut(&id.job).expect("the scheduler forgets a job when we do");
         let tasks = &job.stages[id.stage as usize];
         let task = tasks[id.index as usize].clone();

@@ -11,12 +11,15 @@ use wasmill_job::{
 };
 use wasmill_model::{Blob, Hash, InputFile, Size};
 
+use crate::advice::Clues;
 use crate::plan::{self, Modules, Roles, Scale};
 use crate::stages::Stages;
 use crate::{Error, Observer, Session, Tuning};
 
 /// Every task carries them, so anything larger belongs in a side file.
 pub const MAX_PARAMS: Size = Size::mib(1);
+/// They are in every description of the job, and only to be drawn.
+const MAX_PARTITIONS_TOLD: usize = 128;
 
 /// What runs a job.
 pub struct Driver<'a> {
@@ -48,7 +51,8 @@ impl Driver<'_> {
         files.iter().try_for_each(|file| plan::check_is_text(file))?;
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
-        let mut stages = Stages { session: self.session, observer, job, summary, files: Vec::new() };
+        let mut stages =
+            Stages { session: self.session, observer, job, summary, files: Vec::new(), clues: Clues::default() };
         let bare = Side { settings: Arc::new(settings), limits: job.limits(self.session.ceilings), side_bytes: 0 };
         let manifests = inspect(&mut stages, &bare, &modules)?;
         let roles =
@@ -70,8 +74,10 @@ impl Driver<'_> {
             let partitioning = partitioning(&mut stages, &map_side, &roles, &groups, scale)?;
             let shuffle = Arc::new(Shuffle { combiner: roles.combiner.clone(), partitioning });
             let (segments, loads) = map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
-            stages.run("reduce", reduce_tasks(&reduce_side, &roles, &segments, &loads), |_, _| Some(()))?;
+            reduce(&mut stages, reduce_tasks(&reduce_side, &roles, &segments, &loads))?;
         }
+        stages.clues.output_files = stages.files.len() as u64;
+        stages.summary.advice = stages.clues.advise(&roles, &stages.summary);
         if !self.store.commit(&stages.files, &|| !self.session.is_stopped())? {
             return Err(Error::Stopped);
         }
@@ -106,6 +112,7 @@ impl Side {
                 Some(())
             })?;
         }
+        stages.clues.side_bytes = stages.clues.side_bytes.max(side.side_bytes);
         Ok(side)
     }
 
@@ -177,6 +184,12 @@ fn map(stages: &mut Stages, tasks: Vec<(Task, u64)>, shuffle: &Shuffle) -> Resul
         (loads.len() == totals.len()).then_some(())
     })?;
     Ok((segments, totals))
+}
+
+fn reduce(stages: &mut Stages, tasks: Vec<(Task, u64)>) -> Result<(), Error> {
+    let runs = tasks.chunks(tasks.len().div_ceil(MAX_PARTITIONS_TOLD).max(1));
+    stages.summary.partitions = runs.filter_map(|run| run.iter().map(|(_, load)| *load).max()).collect();
+    stages.run("reduce", tasks, |_, _| Some(()))
 }
 
 fn reduce_tasks(side: &Side, roles: &Roles, segments: &Arc<[Hash]>, loads: &[u64]) -> Vec<(Task, u64)> {

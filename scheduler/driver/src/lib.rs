@@ -3,6 +3,7 @@
 //! It reaches storage and nodes only through traits, so it knows no SQL, QUIC or process. It parses
 //! none of a tenant's bytes either: what it must know of them, a task finds out.
 
+mod advice;
 mod dispatch;
 mod handles;
 mod job;
@@ -16,7 +17,7 @@ pub use handles::{Dispatch, Dispatcher, Membership, Node, Reporter, Session};
 pub use job::Driver;
 pub use plan::Tuning;
 pub use wasmill_core::{Capacity, Meter, Place, Source, Terms};
-use wasmill_job::{Failure, Fault, Function, NodeId, Progress, Report, Summary, Task};
+use wasmill_job::{Ending, Failure, Fault, Function, NodeId, Progress, Report, Summary, Task};
 use wasmill_model::{BString, Size};
 
 /// Hears how a job is going. On a grid it also knows where input is, and what was done before a restart.
@@ -37,8 +38,8 @@ pub trait Observer {
     /// A task is to be tried again.
     fn retrying(&mut self, _stage: &str, _index: u32, _node: NodeId, _fault: &Fault) {}
 
-    /// An attempt was stopped, to give back what had been borrowed.
-    fn preempted(&mut self) {}
+    /// An attempt has ended after so many seconds, and its task has no new result by it.
+    fn abandoned(&mut self, _task: (&str, u32), _node: NodeId, _seconds: f64, _ending: Ending) {}
 
     /// No more tasks will be run.
     fn ended(&mut self, _so_far: &Summary) {}

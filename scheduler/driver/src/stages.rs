@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use wasmill_core::{Source, Stage};
+use wasmill_core::{Source, Stage, TaskId};
 use wasmill_job::{Cause, Failure, Fault, Job, Outcome, Part, Progress, Report, StageSummary, Summary, Task, Work};
 use wasmill_model::{Size, Staged};
 
+use crate::advice::Clues;
 use crate::dispatch::Update;
 use crate::{Error, Finished, Observer, Session};
 
@@ -18,6 +19,7 @@ pub struct Stages<'a> {
     pub summary: Summary,
     /// The output so far, by its paths.
     pub files: Vec<(String, Staged)>,
+    pub clues: Clues,
 }
 
 /// How far the present stage has come.
@@ -70,10 +72,16 @@ impl Stages<'_> {
                 }
                 Update::Moved(task, node) => self.observer.moved(task.stage, task.index, node),
                 Update::Retrying(task, node, fault) => {
-                    let stage = self.summary.stages.get(task.stage as usize).map_or(name, |stage| &stage.name);
-                    self.observer.retrying(stage, task.index, node, &fault);
+                    self.observer.retrying(name_of(&self.summary, task, name), task.index, node, &fault);
                 }
-                Update::Preempted => self.observer.preempted(),
+                Update::Abandoned(task, node, took, ending) => {
+                    self.observer.abandoned(
+                        (name_of(&self.summary, task, name), task.index),
+                        node,
+                        took.as_secs_f64(),
+                        ending,
+                    );
+                }
                 Update::StageDone => break,
                 Update::Failed(Fault::Tenant(failure)) => return Err(Error::Tenant(failure)),
                 Update::Failed(fault) => return Err(Error::Grid { stage: name, fault }),
@@ -137,7 +145,7 @@ impl Stages<'_> {
         tally: &mut Tally<impl FnMut(usize, Outcome) -> Option<()>>,
     ) -> Result<(), Error> {
         let (Finished { seconds, report, .. }, index) = (&finished, finished.index as usize);
-        self.add_to_totals(tally.tasks.get(index).ok_or(Error::WrongOutcome(name))?, report)?;
+        self.add_to_totals(tally.tasks.get(index).ok_or(Error::WrongOutcome(name))?, report, *seconds)?;
         tally.task_seconds += seconds;
         tally.progress.tasks_done += 1;
         tally.advance(index, u64::MAX);
@@ -146,13 +154,15 @@ impl Stages<'_> {
         (tally.take)(index, outcome).ok_or(Error::WrongOutcome(name))
     }
 
-    fn add_to_totals(&mut self, task: &Task, report: &Report) -> Result<(), Error> {
+    fn add_to_totals(&mut self, task: &Task, report: &Report, seconds: f64) -> Result<(), Error> {
         // Other tasks only prepare, and a sample reads records that a map will read again.
         if !matches!(task.work, Work::Map { .. } | Work::Reduce(_)) {
             self.summary.usage.fuel += report.usage.fuel;
             return Ok(());
         }
         self.summary.usage.add(&report.usage);
+        self.summary.margins.note(&report.usage, seconds, &task.limits);
+        self.clues.note_task(task, report);
         let blame = |cause| Error::Tenant(Box::new(Failure::from(cause)));
         if self.summary.usage.skipped_records > task.settings.skip_bad_records.into() {
             return Err(blame(Cause::BadRecords(task.settings.skip_bad_records)));
@@ -176,6 +186,10 @@ impl<F> Tally<'_, F> {
         let weight = weight.clamp(self.done[task], self.weights[task]);
         self.progress.done += weight - std::mem::replace(&mut self.done[task], weight);
     }
+}
+
+fn name_of<'a>(summary: &'a Summary, task: TaskId, newest: &'a str) -> &'a str {
+    summary.stages.get(task.stage as usize).map_or(newest, |stage| &stage.name)
 }
 
 fn memory_of(task: &Task) -> Size {

@@ -1,5 +1,6 @@
 //! What a user asks for, the tasks that it becomes, and what they report. Only data.
 
+mod advice;
 pub mod control;
 mod fault;
 mod limits;
@@ -10,8 +11,10 @@ mod request;
 mod sharing;
 mod status;
 mod task;
+mod timeline;
 pub mod work;
 
+pub use advice::{Advice, Margins, Pattern};
 pub use fault::{Cause, Failure, Fault, Place};
 pub use limits::{Ceilings, LimitOverrides, Limits};
 pub use options::{CombinerChoice, Fraction, Moment, Order, Param, Phase, SideFileRequest, Timeout};
@@ -22,7 +25,7 @@ pub use policy::{
 pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
 pub use request::Job;
 use serde::{Deserialize, Serialize};
-pub use sharing::{BudgetUse, Cost, Held, Limit, PolicyVersion, QueueInfo, QueueShare, UsageRow, UserShare, Why};
+pub use sharing::{BudgetUse, Cost, Held, Limit, Load, PolicyVersion, QueueInfo, QueueShare, UsageRow, UserShare, Why};
 pub use status::{
     FailureInfo, JobChange, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary, TaskInfo,
     TaskLog,
@@ -31,6 +34,7 @@ pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
     SideFile, Split, Task, Work,
 };
+pub use timeline::{Ending, Span, Timeline};
 pub use wasmill_model::{Fuel, JobId, NodeId};
 
 /// Names one run of one task. Never used twice.

@@ -232,8 +232,6 @@ impl fmt::Display for JobOrder {
 
 wasmill_model::stored_as_spelled!(JobOrder);
 
-/// With its unit, where that is exact.
 fn spelled<S: Serializer>(size: &Option<Size>, to: S) -> Result<S::Ok, S::Error> {
-    let exact = |size: Size| Some(size.to_string()).filter(|text| text.parse() == Ok(size));
-    size.map(|size| exact(size).unwrap_or(size.0.to_string())).serialize(to)
+    size.map(Size::spelled).serialize(to)
 }

@@ -40,6 +40,8 @@ pub enum Outcome {
     Sampled(Vec<BString>, u64),
     /// The load in each bucket of a segment.
     Shuffled(Vec<u64>),
+    /// The key that a reduce had most records of, as text, and how many. Only one with a batch of them or more is noticed.
+    Reduced(Option<(String, u64)>),
 }
 
 /// What a module offers, and the defaults that it declares.
@@ -75,12 +77,16 @@ pub struct Usage {
     pub input_bytes: u64,
     /// Of those records, how many the map failed on and passed over.
     pub skipped_records: u64,
+    /// Records that maps emitted for the shuffle, before combining.
+    pub emitted_records: u64,
     /// Records written to segments, after combining.
     pub shuffle_records: u64,
     /// Bytes of those.
     pub shuffle_bytes: u64,
     /// Bytes written because a reduce's input did not fit in memory.
     pub spilled_bytes: u64,
+    /// Different keys that reached a reduce.
+    pub reduced_keys: u64,
     /// Records written to output files.
     pub output_records: u64,
     /// Bytes of those.
@@ -139,6 +145,8 @@ impl Usage {
             (&mut self.input_records, other.input_records),
             (&mut self.input_bytes, other.input_bytes),
             (&mut self.skipped_records, other.skipped_records),
+            (&mut self.emitted_records, other.emitted_records),
+            (&mut self.reduced_keys, other.reduced_keys),
             (&mut self.shuffle_records, other.shuffle_records),
             (&mut self.shuffle_bytes, other.shuffle_bytes),
             (&mut self.spilled_bytes, other.spilled_bytes),

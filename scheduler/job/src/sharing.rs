@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use wasmill_model::{Budget, Timestamp};
+use wasmill_model::{Budget, Timestamp, Use};
 
 use crate::{Policy, QueueSettings};
 
@@ -158,6 +158,22 @@ pub struct UsageRow {
     pub memory_gib_seconds: f64,
     /// The most that each user had stored, added up. Storage is in no queue, so a report by queue has none.
     pub stored_bytes: Option<u64>,
+}
+
+/// How busy the grid was, on average, over a stretch of time.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Load {
+    /// When the stretch ended.
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    /// Cores that tasks held.
+    pub cores: Use,
+    /// Bytes of memory that were set aside for them.
+    pub memory: Use,
+    /// Bytes on the nodes' disks. Only for admins.
+    pub storage: Option<Use>,
+    /// The bytes a second that tasks read from their input. Only for admins.
+    pub throughput: Option<f64>,
 }
 
 impl AddAssign for Cost {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wasmill_model::{JobId, NodeId, Timestamp};
 
-use crate::{Cost, Counters, Failure, Function, Job, Place, Usage};
+use crate::{Advice, Cost, Counters, Failure, Function, Job, Margins, Place, Usage};
 
 /// What a job has done.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -28,6 +28,12 @@ pub struct Summary {
     pub counters: Counters,
     /// Its finished stages, in order.
     pub stages: Vec<StageSummary>,
+    /// About how many bytes each reduce had to sort. Of over 128 reduces, it is the largest of each run of neighbours.
+    pub partitions: Vec<u64>,
+    /// How close its tasks came to their limits.
+    pub margins: Margins,
+    /// What it could have done better, once it has ended.
+    pub advice: Vec<Advice>,
 }
 
 /// What one stage did.
@@ -85,7 +91,7 @@ pub struct JobInfo {
     pub preempted: u64,
     /// Why it failed.
     pub error: Option<String>,
-    /// Where, if that was the fault of its own code or data.
+    /// Where, if that was the fault of its own code or data. A list of jobs leaves it out.
     pub failure: Option<FailureInfo>,
     /// The first hundred attempts that had to be made again, and why.
     pub retries: Vec<String>,
@@ -155,6 +161,8 @@ pub struct TaskInfo {
     pub index: u32,
     /// Where it ran.
     pub node: NodeId,
+    /// From when, in seconds since its job was submitted.
+    pub start: f64,
     /// For how long.
     pub seconds: f64,
     /// What it used. One that is running has none yet.
@@ -205,6 +213,25 @@ pub struct JobEvent {
     pub charged: Option<Cost>,
     /// What the operator should look into.
     pub alert: Option<String>,
+}
+
+impl JobInfo {
+    /// From its submission to its end, or to now.
+    pub fn seconds(&self) -> f64 {
+        self.ended.unwrap_or_else(Timestamp::now).duration_since(self.submitted).as_secs_f64().max(0.0)
+    }
+
+    /// The name of its module's file, unless that is hidden.
+    pub fn module_name(&self) -> Option<&str> {
+        self.request.module.as_ref().or(self.request.mapper.as_ref())?.file_name()?.to_str()
+    }
+}
+
+impl Progress {
+    /// Rounded down.
+    pub fn percent(&self) -> u64 {
+        (100 * u128::from(self.done) / u128::from(self.total.max(1))) as u64
+    }
 }
 
 impl From<&Failure> for FailureInfo {

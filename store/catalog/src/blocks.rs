@@ -205,6 +205,11 @@ pub enum Fate {
     Collected,
 }
 
+/// How many blocks there are.
+pub async fn count(conn: &mut Conn) -> Result<u64> {
+    Ok(conn.one(sql!("SELECT COUNT(*) FROM blocks")).await?)
+}
+
 /// Some of the blocks that are due.
 pub async fn due(conn: &mut Conn, now: Timestamp) -> Result<Vec<Due>> {
     let rows: Vec<(BlockId, Timestamp, u32)> =

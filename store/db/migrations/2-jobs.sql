@@ -7,7 +7,10 @@ CREATE TABLE jobs (
     -- What a search looks in, in lower case.
     words TEXT NOT NULL,
     ended BIGINT,
-    info BYTEA NOT NULL
+    info BYTEA NOT NULL,
+    -- What only one job's own page needs, once it has ended. The failure holds a task's whole log.
+    timeline BYTEA,
+    failure BYTEA
 );
 -- A list reads only these, and never the descriptions that it passes over.
 CREATE INDEX jobs_listed ON jobs (id, owner, state, queue, words);
@@ -25,6 +28,8 @@ CREATE TABLE tasks (
     number BIGINT NOT NULL,
     stage BYTEA NOT NULL,
     node BIGINT NOT NULL,
+    -- When it began, since the job was submitted, and how long it took.
+    started BIGINT NOT NULL,
     microseconds BIGINT NOT NULL,
     usage BYTEA NOT NULL,
     log BYTEA NOT NULL,

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use crate::{EntryId, GridPath, Timestamp};
+use crate::{EntryId, GridPath, Size, Timestamp};
 
 /// More would only slow writes.
 pub const MAX_REPLICAS: u8 = 16;
@@ -64,7 +64,8 @@ pub struct Mode(pub u16);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Quota {
-    /// The files' lengths, before compression and replicas.
+    /// The files' lengths, before compression and replicas. It may be given with a unit, as `"10GiB"`.
+    #[serde(default, deserialize_with = "with_unit")]
     pub bytes: Option<u64>,
     /// Files and folders.
     pub names: Option<u64>,
@@ -181,6 +182,10 @@ impl Mode {
         };
         change.split(',').try_fold(self.0, clause).map(Mode).ok_or_else(|| not_a_mode(change))
     }
+}
+
+fn with_unit<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<Size>::deserialize(from)?.map(|size| size.0))
 }
 
 fn not_a_mode(text: &str) -> String {

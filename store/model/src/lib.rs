@@ -25,11 +25,11 @@ pub use fuel::{Budget, Fuel, Period};
 pub use glob::NameGlob;
 pub use id::{BlockId, EntryId, Epoch, Generation, GroupId, JobId, NodeId, TokenId, UserId};
 pub use jiff::Timestamp;
-pub use node::{DamagedFile, Fsck, NodeInfo, NodeState, Role, Space};
+pub use node::{DamagedFile, Fsck, NodeInfo, NodeState, Repair, Role, Space, Use};
 pub use path::{BadPath, GridPath};
 pub use problem::{Problem, Reason};
 use serde::{Deserialize, Serialize};
-pub use size::{Size, Spelled};
+pub use size::{Count, Size, Spelled, counted};
 pub use token::{ApiToken, JoinToken, Secret};
 
 /// A file as it was at one moment. Opening it fails if it has changed since.

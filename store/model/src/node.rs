@@ -70,6 +70,32 @@ pub struct NodeInfo {
     pub state: NodeState,
     /// Its disks, if it is in touch.
     pub space: Option<Space>,
+    /// Its cores, if it is taking tasks.
+    pub cores: Option<Use>,
+    /// The bytes of memory that it has for them.
+    pub memory: Option<Use>,
+}
+
+/// So much of so much.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Use {
+    /// What is in use.
+    pub used: f64,
+    /// What there is, or is allowed.
+    pub of: f64,
+}
+
+/// How far the grid has come in bringing every block to the replicas that it should have.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Repair {
+    /// How much is done of a survey of all blocks, if one is under way. One begins when a node is lost, drained or added.
+    pub survey: Option<Use>,
+    /// The replicas that have been made since the latest survey began.
+    pub copied: u64,
+    /// Their bytes.
+    pub copied_bytes: u64,
+    /// The blocks that could not be mended just now, and that will be tried again.
+    pub postponed: u64,
 }
 
 /// What a check of some blocks found.
@@ -98,6 +124,13 @@ pub struct DamagedFile {
     pub in_trash: bool,
     /// Nodes that are out of touch, and may hold what is missing.
     pub waits_for: Vec<NodeId>,
+}
+
+impl Use {
+    /// From 0 to 1.
+    pub fn share(self) -> f64 {
+        if self.of > 0.0 { (self.used / self.of).clamp(0.0, 1.0) } else { 0.0 }
+    }
 }
 
 impl Role {

@@ -1,4 +1,4 @@
-//! Sizes as people write them.
+//! Sizes and counts as people write them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -24,10 +24,32 @@ pub enum Spelled {
     Bool(bool),
 }
 
+/// A whole number, shown with commas between its thousands.
+#[derive(Clone, Copy, Debug)]
+pub struct Count<T>(pub T);
+
+/// `1 part`, or `1,024 parts`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
+}
+
+impl<T: Into<i128> + Copy> fmt::Display for Count<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (number, digits) = (self.0.into(), self.0.into().unsigned_abs().to_string());
+        let groups = Vec::from_iter(digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy));
+        write!(f, "{}{}", if number < 0 { "-" } else { "" }, groups.join(","))
+    }
+}
+
 impl Size {
     /// So many times 2²⁰ bytes.
     pub const fn mib(count: u64) -> Size {
         Size(count << 20)
+    }
+
+    /// With its unit, where that is exact.
+    pub fn spelled(self) -> String {
+        Some(self.to_string()).filter(|text| text.parse() == Ok(self)).unwrap_or(self.0.to_string())
     }
 }
 

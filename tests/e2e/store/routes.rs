@@ -46,7 +46,7 @@ fn is_within(scope: &str, method: &str, route: &str, tag: &str) -> bool {
                 is_about_files
                     || is_about_usage
                     || is_one_of(&["jobs", "events"])
-                    || (method, tag) == ("GET", "own") && is_one_of(&["queues"])
+                    || (method, tag) == ("GET", "own") && is_one_of(&["queues", "load"])
             }
             _ => is_about_usage || is_one_of(&["users", "tokens"]),
         }

@@ -3,10 +3,12 @@
 
 mod calls;
 mod client;
+mod policy;
 mod tenants;
 mod transfer;
 
 pub use client::{Client, Error, Trust};
+pub use policy::{read_policy, setting_name};
 use serde::{Deserialize, Serialize};
 pub use tenants::{AuditQuery, EditQuery, Link, PasswordChange, RemoveUserQuery, SignIn, UsageQuery, usage_csv};
 pub use transfer::Version;
@@ -162,6 +164,22 @@ pub struct JobsQuery {
     pub label: Option<String>,
     /// The `next` of the page before.
     pub after: Option<u64>,
+}
+
+/// How far back to look.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LoadQuery {
+    /// Ten minutes unless it says otherwise.
+    pub seconds: Option<u64>,
+}
+
+impl LoadQuery {
+    /// What it asks for.
+    pub fn period(self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.seconds.unwrap_or(600))
+    }
 }
 
 /// Where to go on from.

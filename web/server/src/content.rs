@@ -154,6 +154,7 @@ fn download(content_type: &'static str, body: Body) -> Response {
         (header::CONTENT_TYPE, content_type),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_DISPOSITION, "attachment"),
+        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
     ];
     (headers, body).into_response()
 }

@@ -102,21 +102,24 @@ impl<S: Send + Sync, T: DeserializeOwned, const MAX_BYTES: u64> FromRequest<S> f
 
     /// Whatever its content type, since `curl -d` sends another. No body is an empty object.
     async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Sent::read(request, state, from_json).await
+    }
+}
+
+impl<T, const MAX_BYTES: u64> Sent<T, MAX_BYTES> {
+    pub async fn read(request: Request, state: &(impl Send + Sync), parse: fn(&[u8]) -> Result<T>) -> Result<Self> {
         let (Upload(body, len), mut text) = (Upload::from_request(request, state).await?, Vec::new());
         if len.unwrap_or(0) <= MAX_BYTES {
             body.take(MAX_BYTES + 1).read_to_end(&mut text).await.map_err(invalid)?;
         }
         if len.unwrap_or(text.len() as u64) > MAX_BYTES {
             return Err(Reason::TooLarge
-                .because(format_args!("this JSON body may be {} KiB at most", MAX_BYTES >> 10))
+                .because(format_args!("this body may be {} KiB at most", MAX_BYTES >> 10))
                 .into());
         }
-        let value = serde_json::from_slice(if text.is_empty() { b"{}" } else { &text });
-        Ok(Sent(value.map_err(|error| invalid(format_args!("the JSON body is wrong: {error}")))?, blake3::hash(&text)))
+        Ok(Sent(parse(&text)?, blake3::hash(&text)))
     }
-}
 
-impl<T, const MAX_BYTES: u64> Sent<T, MAX_BYTES> {
     pub fn by(self, Signed(caller): Signed) -> (Caller, T) {
         (caller.sending(self.1), self.0)
     }
@@ -151,6 +154,22 @@ impl Drop for Lingering {
             tokio::spawn(tokio::time::timeout(LINGER, body.try_for_each(|_| std::future::ready(Ok(())))));
         }
     }
+}
+
+/// A mistake within a field is told with its name, which is what the user of a form has to go by.
+pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    let text = if text.is_empty() { b"{}" } else { text };
+    serde_json::from_slice(text).map_err(|error| {
+        let named = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(text)).err();
+        match named.filter(|named| error.is_data() && named.path().iter().next().is_some()) {
+            Some(named) => invalid(named.to_string().trim_end_matches(&format!(
+                " at line {} column {}",
+                error.line(),
+                error.column()
+            ))),
+            None => invalid(format_args!("the JSON body is wrong: {error}")),
+        }
+    })
 }
 
 pub fn invalid(detail: impl std::fmt::Display) -> Refused {

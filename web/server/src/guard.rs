@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::body::HttpBody;
 use axum::extract::{ConnectInfo, Request, State};
@@ -58,8 +59,16 @@ pub async fn guard(State(door): State<Door>, mut request: Request, next: Next) -
         }
     }
     let (method, uri) = (request.method().clone(), request.uri().clone());
+    // An upload's time is bounded by the network, and by how many a user may have.
+    let payer = caller.as_ref().ok().map(|caller| caller.user).filter(|_| !is_large);
     request.extensions_mut().insert(Visitor { caller, address, cookies });
-    let mut response = next.run(request).await;
+    let mut answering = std::pin::pin!(next.run(request));
+    let timed = std::future::poll_fn(|context| {
+        let (started, step) = (Instant::now(), answering.as_mut().poll(context));
+        payer.into_iter().for_each(|user| door.grid.spent_on(user, started.elapsed()));
+        step
+    });
+    let mut response = timed.await;
     // The query is left out, since it may hold a code. Someone who has only not signed in yet is not refused.
     if let Some(Unrecorded(problem)) =
         response.extensions_mut().remove().filter(|_| offers_token || uri.path().starts_with("/api/"))

@@ -10,13 +10,13 @@ use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{Stream, StreamExt, stream};
 use wasmill_api::{AfterQuery, JobsQuery, MAX_WAIT_SECONDS, WaitQuery};
 use wasmill_coordinator::{JobFilter, Pass};
-use wasmill_job::{Job, JobChange, JobEvent, JobId, JobInfo, JobState, Listed, TaskInfo, TaskLog, Why};
+use wasmill_job::{Job, JobChange, JobEvent, JobId, JobInfo, JobState, Listed, TaskInfo, TaskLog, Timeline, Why};
 
 use crate::extract::{Asked, Named, Sent, Signed, invalid};
 use crate::{Grid, Result};
 
 /// Room for the most parameters that a job may have.
-const MAX_JOB_BYTES: u64 = 2 << 20;
+pub const MAX_JOB_BYTES: u64 = 2 << 20;
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
 /// Submit a job.
@@ -102,6 +102,13 @@ pub async fn tasks(
     Asked(query): Asked<AfterQuery>,
 ) -> Result<Json<Listed<TaskInfo>>> {
     Ok(Json(grid.tasks(&caller, id, query.after).await?))
+}
+
+/// Say when and where each of a job's attempts ran, with those that failed or were stopped.
+#[utoipa::path(get, path = "/api/v1/jobs/{job}/timeline", tag = "jobs", params(("job" = JobId, Path)),
+    responses((status = OK, description = "Up to 2,000 spans", body = Timeline)))]
+pub async fn timeline(Signed(caller): Signed, State(grid): Grid, Named(id): Named<JobId>) -> Result<Json<Timeline>> {
+    Ok(Json(grid.timeline(&caller, id).await?))
 }
 
 /// Read what a job's finished tasks have logged. The log of a task that failed is in the job's `failure`.

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value};
-use wasmill_api::{EditQuery, UsageQuery, usage_csv};
+use wasmill_api::{EditQuery, UsageQuery, read_policy, usage_csv};
 use wasmill_coordinator::{Edit, Editing, UsageFilter};
 use wasmill_job::{BudgetUse, Policy, PolicyVersion, QueueInfo, QueueSettings, UsageRow};
 use wasmill_model::{Caller, Problem, Reason};
 
-use crate::extract::{Asked, Named, Sent, Signed, invalid};
+use crate::extract::{Asked, Named, Sent, Signed, from_json, invalid};
 use crate::{Grid, Result};
 
 /// Room for the most queues that there may be.
@@ -85,14 +85,23 @@ pub async fn policy(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Po
 }
 
 /// Replace all queues' settings, and the mappings. A wrong policy is refused whole.
+///
+/// The body is JSON, or with the content type `application/toml` a policy file.
 #[utoipa::path(put, path = "/api/v1/policy", tag = "queues", params(EditQuery), request_body = Policy,
     responses((status = OK, description = "The new policy", body = PolicyVersion)))]
 pub async fn set_policy(
     signed: Signed,
     grid: Grid,
     query: Asked<EditQuery>,
-    sent: Sent<Policy, MAX_POLICY_BYTES>,
+    request: Request,
 ) -> Result<Json<PolicyVersion>> {
+    let is_toml = request
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/toml"));
+    let from_toml = |text: &[u8]| Ok(read_policy(str::from_utf8(text).map_err(invalid)?)?);
+    let sent =
+        Sent::<Policy, MAX_POLICY_BYTES>::read(request, &(), if is_toml { from_toml } else { from_json }).await?;
     let (caller, policy) = sent.by(signed);
     edit(grid, &caller, Edit::Replace(policy), query).await
 }

@@ -16,7 +16,7 @@ use wasmill_model::{AuditKind, BlockId, Reason};
 
 use crate::guard::{Door, guard};
 use crate::problem::Refused;
-use crate::{content, jobs, names, people, queues, running, sessions};
+use crate::{console, content, jobs, names, people, queues, running, sessions};
 
 /// Each route's tag says who may call it.
 const TAGS: [(&str, &str); 9] = [
@@ -32,7 +32,7 @@ const TAGS: [(&str, &str); 9] = [
 ];
 const REST_OF_PATH: &str = "{*path}";
 
-static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(describe);
+pub static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(describe);
 
 fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
     [
@@ -50,6 +50,7 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
         routes!(jobs::why),
         routes!(jobs::kill),
         routes!(jobs::tasks),
+        routes!(jobs::timeline),
         routes!(jobs::logs),
         routes!(jobs::progress),
         routes!(jobs::feed),
@@ -74,6 +75,8 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
         routes!(people::revoke_token),
         routes!(running::create_join_token),
         routes!(running::nodes),
+        routes!(running::repair),
+        routes!(running::load),
         routes!(running::change_node, running::remove_node),
         routes!(running::quotas),
         routes!(running::set_quota),
@@ -86,7 +89,7 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
 }
 
 pub fn router(door: Door) -> Router {
-    let mut router = Router::new();
+    let mut router = console::pages();
     for (_, paths, methods) in all() {
         for path in paths.paths.keys() {
             // A wildcard needs at least one character, and the root has none.
@@ -107,6 +110,7 @@ pub fn router(door: Door) -> Router {
             )
         })
         .with_state(door.grid.clone())
+        .layer(axum::middleware::from_fn(console::present))
         .layer(axum::middleware::from_fn_with_state(door, guard))
 }
 

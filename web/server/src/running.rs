@@ -5,9 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use wasmill_api::{AuditQuery, FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
-use wasmill_job::Listed;
-use wasmill_model::{AuditEntry, Entry, Fsck, NewToken, NodeId, NodeInfo, Quota, QuotaUse};
+use wasmill_api::{AuditQuery, FsckQuery, JoinTokenRequest, LoadQuery, NodeChange, RemoveNodeQuery};
+use wasmill_job::{Listed, Load};
+use wasmill_model::{AuditEntry, Entry, Fsck, NewToken, NodeId, NodeInfo, Quota, QuotaUse, Repair};
 
 use crate::extract::{Asked, At, Named, Sent, Signed};
 use crate::{Grid, Result};
@@ -43,6 +43,23 @@ pub async fn create_join_token(
 #[utoipa::path(get, path = "/api/v1/nodes", tag = "admin", responses((status = OK, description = "All", body = [NodeInfo])))]
 pub async fn nodes(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Vec<NodeInfo>>> {
     Ok(Json(grid.nodes(&caller).await?))
+}
+
+/// Say how far the grid has come in making the replicas that are missing.
+#[utoipa::path(get, path = "/api/v1/repair", tag = "admin", responses((status = OK, description = "It", body = Repair)))]
+pub async fn repair(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Repair>> {
+    Ok(Json(grid.repair(&caller)?))
+}
+
+/// Say how busy the grid has been, since its coordinator started and for a day at most.
+#[utoipa::path(get, path = "/api/v1/load", tag = "own", params(LoadQuery),
+    responses((status = OK, description = "Up to 120 stretches, oldest first", body = [Load])))]
+pub async fn load(
+    Signed(caller): Signed,
+    State(grid): Grid,
+    Asked(query): Asked<LoadQuery>,
+) -> Result<Json<Vec<Load>>> {
+    Ok(Json(grid.load(&caller, query.period())?))
 }
 
 /// Start or stop draining a node, or put it in another node group.

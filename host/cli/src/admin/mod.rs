@@ -9,11 +9,10 @@ use std::collections::BTreeSet;
 use clap::{Args, Subcommand};
 use people::{Groups, Tokens, Users};
 use wasmill_api::{Client, FsckQuery, JoinTokenRequest, NodeChange, RemoveNodeQuery};
-use wasmill_model::{DamagedFile, Fsck, GridPath, NodeId, NodeInfo, Quota, Size};
+use wasmill_model::{DamagedFile, Fsck, GridPath, NodeId, NodeInfo, Quota, Size, counted};
 
 use crate::login::Access;
 use crate::progress;
-use crate::report::counted;
 use crate::show::{self, Out, Reported};
 
 #[derive(Args)]

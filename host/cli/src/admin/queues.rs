@@ -1,15 +1,12 @@
 //! `wasmill admin queue`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::{Args, Subcommand};
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-use wasmill_api::{Client, EditQuery};
+use wasmill_api::{Client, EditQuery, read_policy, setting_name};
 use wasmill_job::{
     DEFAULT_NODE_GROUP, Mapping, Param, Percent, Policy, PolicyVersion, QueueInfo, QueueSettings, QueueShare,
     queue_name,
@@ -100,7 +97,7 @@ impl Queues {
             Command::Add(settings) => client.add_queue(&serde_json::from_value(settings.patch()?.into())?, &query),
             Command::Set { settings, unset } => {
                 let (name, mut changes) = (settings.queue.name.clone(), settings.patch()?);
-                changes.extend(unset.into_iter().map(|name| (plain(&name), Value::Null)));
+                changes.extend(unset.into_iter().map(|name| (setting_name(&name), Value::Null)));
                 patch(name, changes.into())
             }
             Command::Capacity { shares } => {
@@ -118,7 +115,8 @@ impl Queues {
             }),
             Command::Unmap { who } => remap(&|mappings| mappings.retain(|it| it.who != who)),
             Command::Apply { file } => {
-                client.set_policy(&read(&file).with_context(|| file.display().to_string())?, &query)
+                let read = || anyhow::Ok(read_policy(&std::fs::read_to_string(&file)?)?);
+                client.set_policy(&read().with_context(|| file.display().to_string())?, &query)
             }
         };
         out.one(&changed?, |changed| match (changed.changes.join("\n"), self.dry_run) {
@@ -141,41 +139,6 @@ impl Settings {
         }
         Ok(patch)
     }
-}
-
-/// Settings are found in any letter case and with `_` for `-`, and each mistake is told with its line.
-fn read(path: &Path) -> anyhow::Result<Policy> {
-    let text = std::fs::read_to_string(path)?;
-    let mut document = DeTable::parse(&text)?;
-    rename(document.get_mut(), |name| plain(name).trim_end_matches('s').into())?;
-    for (name, list) in document.get_mut().iter_mut() {
-        let DeValue::Array(list) = list.get_mut() else {
-            bail!("begin each queue with [[queue]] and each mapping with [[mapping]], not with `{}`", name.get_ref())
-        };
-        for item in list.iter_mut() {
-            if let DeValue::Table(settings) = item.get_mut() {
-                rename(settings, plain)?;
-            }
-        }
-    }
-    Ok(Policy::deserialize(toml::Deserializer::from(document)).map_err(|mut error| {
-        error.set_input(Some(&text));
-        error
-    })?)
-}
-
-fn rename(table: &mut DeTable, spell: impl Fn(&str) -> String) -> anyhow::Result<()> {
-    for (key, value) in std::mem::take(table) {
-        let name = spell(key.get_ref());
-        if table.insert(Spanned::new(key.span(), name.clone().into()), value).is_some() {
-            bail!("`{name}` is there twice, spelled in two ways");
-        }
-    }
-    Ok(())
-}
-
-fn plain(setting: &str) -> String {
-    setting.trim_start_matches('-').to_lowercase().replace('_', "-")
 }
 
 fn list(queues: &[QueueInfo], out: &Out) -> anyhow::Result<()> {

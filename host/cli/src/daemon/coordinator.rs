@@ -214,7 +214,12 @@ impl Leader {
         } else {
             format!("Sign in with: wasmill login {url} < {}", token.display())
         };
-        _ = writeln!(std::io::stdout(), "The grid is up at {url}\n{next}");
+        let link = self
+            .grid
+            .first_link()
+            .await?
+            .map(|link| format!("\nOpen its console as admin, once, within an hour: {link}"));
+        _ = writeln!(std::io::stdout(), "The grid is up at {url}\n{next}{}", link.unwrap_or_default());
         let ended = tokio::select! {
             served = serving => served.context("cannot serve HTTP"),
             () = self.grid.deposed() => Err(anyhow::anyhow!("another coordinator has taken over the database")),

@@ -16,10 +16,9 @@ use remote::Remote;
 use serde::Serialize;
 use serde_json::json;
 use wasmill_api::{Client, RemoveQuery, Restore, Transfer};
-use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Reason, Size};
+use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Reason, Size, counted};
 
 use crate::login::Access;
-use crate::report::counted;
 use crate::show::Out;
 
 /// Requests of one transfer that are under way at once.

@@ -7,6 +7,7 @@ use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Source;
 
 use super::Sorter;
+use super::census::Census;
 use super::merge::Merge;
 use super::spill::Spill;
 use crate::context::Context;
@@ -20,12 +21,13 @@ pub struct Grouped<'a> {
     merge: Option<Merge>,
     /// Half of each record's load counts when it is read, and half when it is given out.
     twice_done: u64,
+    pub census: Census,
 }
 
 impl<'a> Grouped<'a> {
     pub fn new(context: &'a Context<'a>, sorter: &'a mut Sorter, pieces: Pieces<'a>) -> Self {
         sorter.clear();
-        Grouped { context, sorter, pieces, merge: None, twice_done: 0 }
+        Grouped { context, sorter, pieces, merge: None, twice_done: 0, census: Census::default() }
     }
 
     fn sort(&mut self, list: &VecDeque<Piece>) -> Result<Option<Merge>, Fault> {
@@ -64,8 +66,9 @@ impl Source for Grouped<'_> {
     fn advance(&mut self) -> Result<bool, Fault> {
         loop {
             if self.merge.as_mut().map_or_else(|| self.sorter.advance(), Merge::advance)? {
+                let batch = self.merge.as_ref().map_or_else(|| self.sorter.batch(), Merge::batch);
+                self.census.count(batch);
                 // The first record stands for them all, which is near enough for a progress bar.
-                let batch = self.batch();
                 let size = batch.iter().next().map_or(0, |entry| entry.key.size() + entry.value.size());
                 self.report(batch.entries.len() * (size + Buffers::LOAD_PER_RECORD));
                 return Ok(true);

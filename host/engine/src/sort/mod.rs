@@ -1,5 +1,6 @@
 //! Brings records into the order that a reduce sees: by key, then secondary key, then arrival.
 
+mod census;
 mod grouped;
 mod merge;
 mod radix;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 use wasmill_db::{Tx, sql};
 use wasmill_driver::Finished;
-use wasmill_job::{Cost, ENGINE_VERSION, JobEvent, JobId, JobInfo, JobState, NodeId, Report, Usage};
+use wasmill_job::{Cost, ENGINE_VERSION, Ending, JobEvent, JobId, JobInfo, JobState, NodeId, Report, Span, Usage};
 use wasmill_model::Timestamp;
 
 use super::{Phase, Run};
@@ -35,12 +35,13 @@ pub struct Row {
     pub number: u64,
     pub stage: String,
     pub node: NodeId,
+    pub started: u64,
     pub microseconds: u64,
     pub usage: Vec<u8>,
     pub log: String,
 }
 
-wasmill_db::columns!(Row { number, stage, node, microseconds, usage, log });
+wasmill_db::columns!(Row { number, stage, node, started, microseconds, usage, log });
 
 /// The sole right to write a job's entries. They are kept until a transaction with them has committed.
 pub struct Page<'a>(&'a Run, MutexGuard<'a, Vec<Entry>>);
@@ -134,6 +135,22 @@ impl Coordinator {
         Ok(())
     }
 
+    pub(super) async fn recall_timeline(&self, run: &Run) -> Result<()> {
+        let text =
+            "SELECT started + microseconds, microseconds, number, stage, node FROM tasks WHERE job = $1 ORDER BY 1";
+        let rows: Vec<(u64, u64, u64, String, NodeId)> = self.db.read().await?.all(sql!(text, run.id)).await?;
+        for (end, took, number, stage, node) in rows {
+            run.timeline().add(Span::new(
+                (&stage, number as u32),
+                node,
+                took as f64 / 1e6,
+                end as f64 / 1e6,
+                Ending::Done,
+            ));
+        }
+        Ok(())
+    }
+
     /// A commit whose answer was lost may have been made all the same.
     pub(super) async fn has_ended(&self, job: JobId) -> Result<bool> {
         let mut tx = self.db.write().await?;
@@ -191,9 +208,10 @@ impl Page<'_> {
     pub async fn end(&self, tx: &mut Tx, info: JobInfo) -> Result<()> {
         self.write(tx, false).await?;
         let (run, request) = (self.0, self.0.info().request.clone());
-        let info = JobInfo { ended: Some(tx.now), progress: None, request, ..info };
-        let text = "UPDATE jobs SET state = $1, ended = $2, info = $3 WHERE id = $4";
-        tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id)).await?;
+        let details = (to_json(&*run.timeline()), info.failure.as_ref().map(to_json));
+        let info = JobInfo { ended: Some(tx.now), progress: None, failure: None, request, ..info };
+        let text = "UPDATE jobs SET state = $1, ended = $2, info = $3, timeline = $5, failure = $6 WHERE id = $4";
+        tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id, details)).await?;
         tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
         announce(tx, run, &info, None).await
     }

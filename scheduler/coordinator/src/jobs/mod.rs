@@ -11,6 +11,7 @@ pub mod serve;
 pub mod spending;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,8 @@ pub struct Jobs {
     /// The node group whose tasks each node is to take, unless it is draining.
     pub postings: watch::Sender<BTreeMap<NodeId, Option<String>>>,
     pub spending: spending::Spending,
+    /// All that tasks have read of their input.
+    pub bytes_read: AtomicU64,
     /// Marked as changed whenever an event has been committed.
     pub events: watch::Sender<()>,
 }
@@ -52,10 +55,10 @@ type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
 
 impl Jobs {
     pub fn new(queues: Arc<Queues>) -> Jobs {
-        let (live, workers, postings, events, spending) = Default::default();
+        let (live, workers, postings, events, spending, bytes_read) = Default::default();
         let (dispatcher, large_orders) = (Dispatcher::start(), Semaphore::new(link::LARGE_AT_ONCE));
         dispatcher.share_by(queues);
-        Jobs { dispatcher, live, workers, large_orders, postings, events, spending }
+        Jobs { dispatcher, live, workers, large_orders, postings, events, spending, bytes_read }
     }
 
     pub fn live(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<Run>>> {
@@ -84,6 +87,7 @@ impl Coordinator {
         for (owner, state, info, engine, plan) in left {
             let run = self.jobs.add(owner, journal::from_json(&info)?, Plan::decode(&plan)?, Phase::Running);
             self.recall_charges(&run).await?;
+            self.recall_timeline(&run).await?;
             // It may have been answered as accepted just before the end.
             if state == journal::CHECKING {
                 run.note(journal::Entry::Accepted);

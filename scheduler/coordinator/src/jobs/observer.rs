@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 use wasmill_catalog::blocks;
 use wasmill_driver::{Error, Finished, Observer, Place};
-use wasmill_job::{Fault, NodeId, Progress, Report, Summary, Task};
+use wasmill_job::{Ending, Fault, NodeId, Progress, Report, Span, Summary, Task};
 use wasmill_replicas::State;
 
 use super::journal::{self, Entry, Row};
@@ -26,6 +27,8 @@ pub struct Recorder {
     runtime: Handle,
     summarised: Instant,
     logged: usize,
+    /// How much of the present stage had been done, when that was last told.
+    done: u64,
     /// A job that is on its first run has nothing to recall.
     is_new: bool,
 }
@@ -33,7 +36,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(grid: Arc<Coordinator>, run: Arc<Run>) -> Recorder {
         let is_new = *run.phase.borrow() == Phase::Checking;
-        Recorder { grid, run, runtime: Handle::current(), summarised: Instant::now(), logged: 0, is_new }
+        Recorder { grid, run, runtime: Handle::current(), summarised: Instant::now(), logged: 0, done: 0, is_new }
     }
 
     /// By the block in the middle of each. A file's blocks lie together for longer than a split.
@@ -70,7 +73,12 @@ impl Observer for Recorder {
     }
 
     fn advanced(&mut self, progress: &Progress, so_far: &Summary) {
+        // What was recalled after a restart has not been read now.
+        let before = std::mem::replace(&mut self.done, progress.done);
         let mut info = self.run.info();
+        if progress.stage == "map" && info.progress.as_ref().is_some_and(|it| it.stage == progress.stage) {
+            self.grid.jobs.bytes_read.fetch_add(progress.done.saturating_sub(before), Ordering::Relaxed);
+        }
         info.progress.get_or_insert_default().clone_from(progress);
         if progress.done == 0 || self.summarised.elapsed() >= SUMMARY_EVERY {
             (info.summary, self.summarised) = (so_far.clone(), Instant::now());
@@ -91,8 +99,11 @@ impl Observer for Recorder {
         let Report { outcome, digest, parts, counters, .. } = report;
         let without_log =
             postcard::to_stdvec(&(outcome, digest, parts, report.usage, counters, "")).expect("it is plain data");
+        let end = self.run.info().seconds();
+        self.run.timeline().add(Span::new((name, *index), *node, *seconds, end, Ending::Done));
+        let started = ((end - seconds) * 1e6) as u64;
         self.run.note(Entry::Finished(
-            Row { number, stage: name.into(), node: *node, microseconds, usage, log },
+            Row { number, stage: name.into(), node: *node, started, microseconds, usage, log },
             without_log,
         ));
     }
@@ -105,8 +116,10 @@ impl Observer for Recorder {
         self.run.remark(format!("{stage} {index} on node {node}: {fault}"));
     }
 
-    fn preempted(&mut self) {
-        self.run.info().preempted += 1;
+    fn abandoned(&mut self, task: (&str, u32), node: NodeId, seconds: f64, ending: Ending) {
+        let info = &mut *self.run.info();
+        info.preempted += u64::from(ending == Ending::Preempted);
+        self.run.timeline().add(Span::new(task, node, seconds, info.seconds(), ending));
     }
 
     fn ended(&mut self, so_far: &Summary) {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use tokio::sync::watch;
 use wasmill_catalog::Extent;
 use wasmill_driver::{Dispatcher, Session, Terms};
-use wasmill_job::{Job, JobId, JobInfo, JobState, NodeId};
+use wasmill_job::{Job, JobId, JobInfo, JobState, NodeId, Timeline};
 use wasmill_model::{EntryId, Problem, UserId};
 
 use super::journal::Entry;
@@ -25,6 +25,7 @@ pub struct Run {
     tab: Mutex<Tab>,
     session: Mutex<Session>,
     info: Mutex<JobInfo>,
+    timeline: Mutex<Timeline>,
     /// How it is to end, once someone has stopped it.
     verdict: OnceLock<(JobState, Option<String>)>,
     /// Where its input was when that was last looked up.
@@ -49,7 +50,7 @@ pub enum Phase {
 
 impl Run {
     pub fn new(dispatcher: &Dispatcher, owner: UserId, info: JobInfo, plan: Plan, phase: Phase) -> Run {
-        let (id, (tab, verdict, input, pending, unwritten, nodes, stored)) = (info.id, Default::default());
+        let (id, (tab, timeline, verdict, input, pending, unwritten, nodes, stored)) = (info.id, Default::default());
         let (session, phase) = (Mutex::new(dispatcher.session(terms(&info), plan.ceilings)), watch::Sender::new(phase));
         Run {
             id,
@@ -59,6 +60,7 @@ impl Run {
             tab,
             session,
             info: Mutex::new(info),
+            timeline,
             verdict,
             input,
             pending,
@@ -75,6 +77,10 @@ impl Run {
 
     pub fn info(&self) -> MutexGuard<'_, JobInfo> {
         self.info.lock().expect("no holder panics")
+    }
+
+    pub fn timeline(&self) -> MutexGuard<'_, Timeline> {
+        self.timeline.lock().expect("no holder panics")
     }
 
     pub fn tab(&self) -> MutexGuard<'_, Tab> {

@@ -9,17 +9,16 @@ use wasmill_accounts::{tokens, users};
 use wasmill_blocks::blocking;
 use wasmill_core::Queues;
 use wasmill_db::{Conn, Sql, Text, sql};
-use wasmill_job::{Job, JobEvent, JobId, JobInfo, JobState, Limit, Listed, Param, TaskInfo, TaskLog, Why, queue_name};
+use wasmill_job::{Job, JobEvent, JobId, JobInfo, JobState, Limit, Listed, Param, Why, queue_name};
 use wasmill_model::{Act, Caller, Reason, UserId};
 
-use crate::jobs::journal::{CHECKING, Row, from_json};
+use crate::jobs::journal::{CHECKING, from_json};
 use crate::jobs::spending::lineage;
 use crate::jobs::{Phase, Run};
 use crate::sharing::applicant;
 use crate::{Coordinator, Result};
 
 const PAGE: u32 = 100;
-const TASK_PAGE: u32 = 1000;
 
 /// Which jobs to list. They come newest first.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +41,7 @@ pub struct JobFilter {
 pub struct Standing {
     pub run: Option<Arc<Run>>,
     pub is_own: bool,
-    sees_all: bool,
+    pub sees_all: bool,
     steers: bool,
 }
 
@@ -67,12 +66,10 @@ impl Coordinator {
         let info = match standing.run.filter(|run| *run.phase.borrow() == Phase::Running) {
             Some(run) => run.info().clone(),
             None => {
-                let info = self
-                    .read_as(caller, Act::ReadJobs)
-                    .await?
-                    .first::<Vec<u8>>(sql!("SELECT info FROM jobs WHERE id = $1", id))
-                    .await?;
-                from_json(&info.ok_or_else(|| unknown(id))?)?
+                let query = sql!("SELECT info, failure FROM jobs WHERE id = $1", id);
+                let row = self.read_as(caller, Act::ReadJobs).await?.first::<(Vec<u8>, Option<Vec<u8>>)>(query).await?;
+                let (info, failure) = row.ok_or_else(|| unknown(id))?;
+                JobInfo { failure: failure.as_deref().map(from_json).transpose()?, ..from_json(&info)? }
             }
         };
         Ok(if standing.sees_all { info } else { outline(info) })
@@ -114,60 +111,6 @@ impl Coordinator {
             listed.items.extend((matches && filter.state.is_none_or(|state| state == info.state)).then_some(info));
         }
         Ok(listed)
-    }
-
-    /// A page of a job's finished tasks. The last also has the attempts that are running.
-    pub async fn tasks(&self, caller: &Caller, id: JobId, after: Option<u64>) -> Result<Listed<TaskInfo>> {
-        let info = self.job(caller, id, Duration::ZERO).await?;
-        let text = "SELECT number, stage, node, microseconds, usage, $4 FROM tasks WHERE job = $1 AND number >= $2 ORDER BY number LIMIT $3";
-        let from = after.map_or(0, |after| after.saturating_add(1));
-        let rows: Vec<Row> =
-            self.read_as(caller, Act::ReadJobs).await?.all(sql!(text, id, from, TASK_PAGE, String::new())).await?;
-        let next = rows.get(TASK_PAGE as usize - 1).map(|row| row.number);
-        let finished = |Row { number, stage, node, microseconds, usage, .. }| {
-            Ok(TaskInfo {
-                stage,
-                index: number as u32,
-                node,
-                seconds: microseconds as f64 / 1e6,
-                usage: from_json(&usage)?,
-            })
-        };
-        let mut items = rows.into_iter().map(finished).collect::<Result<Vec<_>>>()?;
-        if let Some(session) = self.running(id).filter(|_| next.is_none()).map(|run| run.session()) {
-            let names: Vec<_> = info
-                .summary
-                .stages
-                .iter()
-                .map(|it| &it.name)
-                .chain(info.progress.as_ref().map(|it| &it.stage))
-                .collect();
-            for (task, node, time) in blocking(move || session.running()).await {
-                let stage =
-                    names.get(task.stage as usize).or(names.last()).map(|name| name.to_string()).unwrap_or_default();
-                items.push(TaskInfo { stage, index: task.index, node, seconds: time.as_secs_f64(), usage: None });
-            }
-        }
-        Ok(Listed { items, next })
-    }
-
-    /// A page of what a job's finished tasks have logged.
-    pub async fn logs(&self, caller: &Caller, id: JobId, after: Option<u64>) -> Result<Listed<TaskLog>> {
-        if !self.standing(caller, id).await?.sees_all {
-            return Err(Reason::Forbidden.because("a job's logs are its submitter's until the job is shared"));
-        }
-        let text = "SELECT number, stage, log FROM tasks WHERE job = $1 AND number >= $2 AND LENGTH(log) > 0 ORDER BY number LIMIT $3";
-        let from = after.map_or(0, |after| after.saturating_add(1));
-        let rows: Vec<(u64, String, String)> =
-            self.read_as(caller, Act::ReadJobs).await?.all(sql!(text, id, from, TASK_PAGE)).await?;
-        let next = rows.get(TASK_PAGE as usize - 1).map(|row| row.0);
-        Ok(Listed {
-            items: rows
-                .into_iter()
-                .map(|(number, stage, text)| TaskLog { stage, index: number as u32, text })
-                .collect(),
-            next,
-        })
     }
 
     /// Where a feed starts: after the event that is named, unless later ones may be gone, or else after the latest.
@@ -233,7 +176,7 @@ impl Coordinator {
         Ok(Standing { run, is_own, sees_all, steers })
     }
 
-    fn running(&self, id: JobId) -> Option<Arc<Run>> {
+    pub(super) fn running(&self, id: JobId) -> Option<Arc<Run>> {
         self.jobs.find(id).filter(|run| *run.phase.borrow() == Phase::Running)
     }
 }
@@ -300,7 +243,8 @@ impl JobFilter {
 pub fn outline(mut info: JobInfo) -> JobInfo {
     let Job { queue, priority, node_group, fuel, memory, timeout, max_maps, max_reduces, .. } = info.request;
     info.request = Job { queue, priority, node_group, fuel, memory, timeout, max_maps, max_reduces, ..Job::default() };
-    (info.summary.counters, info.summary.named_outputs, info.error, info.failure, info.retries) = Default::default();
+    (info.summary.counters, info.summary.named_outputs, info.summary.advice) = Default::default();
+    (info.error, info.failure, info.retries) = Default::default();
     info
 }
 

@@ -6,6 +6,7 @@ mod download;
 mod groups;
 mod intake;
 mod jobs;
+mod load;
 mod names;
 mod nodes;
 mod queues;
@@ -13,6 +14,7 @@ mod sessions;
 mod steer;
 mod submit;
 mod tarball;
+mod tasks;
 mod tokens;
 mod unpack;
 mod upload;
@@ -20,7 +22,7 @@ mod usage;
 mod users;
 
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use audit::Refusals;
 pub use jobs::JobFilter;
@@ -33,9 +35,9 @@ pub use upload::{Put, Resume};
 pub use usage::UsageFilter;
 pub use users::add as add_user;
 use wasmill_db::{Conn, Tx, sql};
-use wasmill_model::{Act, AuditKind, Caller, Hash, Reason};
+use wasmill_model::{Act, AuditKind, Caller, Hash, Reason, UserId};
 
-use crate::gate::{Held, Pass};
+use crate::gate::{Effort, Held, Pass};
 use crate::{Coordinator, Result};
 
 /// A request that is sent again within this time gets its first answer.
@@ -65,12 +67,24 @@ macro_rules! mutate {
 use mutate;
 
 /// A connection, and a user's turn at one.
-pub struct Reading(Conn, #[allow(dead_code, reason = "it is only held")] Pass);
+pub struct Reading {
+    conn: Conn,
+    _turn: Pass,
+    charge: (Effort, UserId, Instant),
+}
 
 impl Coordinator {
     /// Counts a request against its user's limits. It is under way for as long as the pass is kept.
     pub async fn admit_request(&self, caller: &Caller, has_large_body: bool) -> Result<Pass> {
-        self.gate.request(caller, if has_large_body { Held::Body } else { Held::Request }).await
+        let pass = self.gate.request(caller, if has_large_body { Held::Body } else { Held::Request }).await?;
+        let is_contended = || !caller.admin && self.jobs.live().values().any(|run| run.owner != caller.user);
+        self.gate.effort().pace(caller.user, is_contended).await;
+        Ok(pass)
+    }
+
+    /// Notes that a thread has spent so long on a user's request.
+    pub fn spent_on(&self, user: UserId, time: Duration) {
+        self.gate.effort().spend(user, time);
     }
 
     /// The same for a stream of events, which outlasts its request.
@@ -86,8 +100,8 @@ impl Coordinator {
 
     async fn read_as(&self, caller: &Caller, act: Act) -> Result<Reading> {
         caller.may(act)?;
-        let turn = self.gate.hold(caller, Held::Query).await?;
-        Ok(Reading(self.db.read().await?, turn))
+        let (_turn, conn) = (self.gate.hold(caller, Held::Query).await?, self.db.read().await?);
+        Ok(Reading { conn, _turn, charge: (self.gate.effort().clone(), caller.user, Instant::now()) })
     }
 
     async fn write_as(&self, caller: &Caller, act: Act) -> Result<Tx> {
@@ -104,13 +118,20 @@ impl Deref for Reading {
     type Target = Conn;
 
     fn deref(&self) -> &Conn {
-        &self.0
+        &self.conn
     }
 }
 
 impl DerefMut for Reading {
     fn deref_mut(&mut self) -> &mut Conn {
-        &mut self.0
+        &mut self.conn
+    }
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        let (effort, user, since) = &self.charge;
+        effort.spend(*user, since.elapsed());
     }
 }
 

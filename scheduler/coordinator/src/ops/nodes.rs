@@ -1,8 +1,12 @@
 //! Operations on nodes.
 
+use std::collections::HashMap;
+
+use wasmill_blocks::blocking;
 use wasmill_catalog::blocks;
+use wasmill_core::Scheduler;
 use wasmill_db::{Conn, sql};
-use wasmill_model::{Act, BlockId, Caller, NodeId, NodeInfo, NodeState, Problem, Reason, check_name};
+use wasmill_model::{Act, BlockId, Caller, NodeId, NodeInfo, NodeState, Problem, Reason, Repair, Use, check_name};
 use wasmill_replicas::{Event, Replica, State};
 
 use super::{mutate, words};
@@ -14,11 +18,17 @@ impl Coordinator {
     pub async fn nodes(&self, caller: &Caller) -> Result<Vec<NodeInfo>> {
         caller.may(Act::ReadGrid).and(caller.require_admin("list nodes"))?;
         let (enrolled, mut nodes) = (self.enrolled().await?, Vec::new());
-        let mut conn = self.db.read().await?;
+        let (loads, mut conn) = (self.loads().await, self.db.read().await?);
         for node in enrolled {
-            nodes.push(self.describe(&mut conn, node).await?);
+            nodes.push(self.describe(&mut conn, node, &loads).await?);
         }
         Ok(nodes)
+    }
+
+    /// How the making of replicas stands.
+    pub fn repair(&self, caller: &Caller) -> Result<Repair> {
+        caller.may(Act::ReadGrid).and(caller.require_admin("see how repair stands"))?;
+        Ok(self.mending.standing())
     }
 
     /// Has a node's replicas and tasks moved to others or stops that, or puts it in another node group.
@@ -50,7 +60,8 @@ impl Coordinator {
         })?;
         let enrolled = self.enrolled().await?.into_iter().find(|it| it.id == node).ok_or_else(|| unknown(node))?;
         self.note_enrolment(&enrolled);
-        self.describe(&mut self.db.read().await?, enrolled).await
+        let loads = self.loads().await;
+        self.describe(&mut self.db.read().await?, enrolled, &loads).await
     }
 
     /// Takes a node out of the grid for good. Unless `force`, not while it has the last replica of anything.
@@ -95,13 +106,19 @@ impl Coordinator {
         Ok(false)
     }
 
-    async fn describe(&self, conn: &mut Conn, node: Enrolled) -> Result<NodeInfo> {
+    async fn loads(&self) -> HashMap<NodeId, [Use; 2]> {
+        let dispatcher = self.jobs.dispatcher.clone();
+        blocking(move || dispatcher.ask(Scheduler::node_loads)).await.into_iter().collect()
+    }
+
+    async fn describe(&self, conn: &mut Conn, node: Enrolled, loads: &HashMap<NodeId, [Use; 2]>) -> Result<NodeInfo> {
         let Enrolled { id, address, rack, role, node_group, .. } = node;
         let (mut state, space) = self.nodes.cluster().state(id).unwrap_or((NodeState::Lost, None));
         if state == NodeState::Draining && !blocks::holds_any(conn, id).await? {
             state = NodeState::Drained;
         }
-        Ok(NodeInfo { id, address, rack, node_group, role, state, space })
+        let [cores, memory] = [0, 1].map(|kind| loads.get(&id).map(|both| both[kind]));
+        Ok(NodeInfo { id, address, rack, node_group, role, state, space, cores, memory })
     }
 }
 

@@ -197,7 +197,8 @@ fn patched(queue: &QueueSettings, patch: Map<String, Value>) -> Result<QueueSett
         }
     }
     let wrong = |error: &dyn std::fmt::Display| Reason::Invalid.because(format_args!("queue {}: {error}", queue.name));
-    let settings: QueueSettings = serde_json::from_value(settings.into()).map_err(|error| wrong(&error))?;
+    let settings: QueueSettings =
+        serde_path_to_error::deserialize(Value::from(settings)).map_err(|error| wrong(&error))?;
     if queue_name(&settings.name) == queue.name { Ok(settings) } else { Err(wrong(&"a queue cannot be renamed")) }
 }
 

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod fsck;
+mod history;
 mod inspect;
 mod pack;
 mod repair;
@@ -9,7 +10,9 @@ mod repair;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use history::History;
 pub use inspect::tend;
+pub use repair::Mending;
 use wasmill_catalog::{chores, trash, uploads};
 use wasmill_replicas::Event;
 
@@ -24,6 +27,7 @@ pub fn start(grid: &Arc<Coordinator>) {
     tokio::spawn(pack::run(grid.clone()));
     tokio::spawn(accounts::run(grid.clone()));
     tokio::spawn(accounts::purge(grid.clone()));
+    tokio::spawn(history::run(grid.clone()));
     tokio::spawn(tidy(grid.clone()));
     tokio::spawn(grid.clone().keep_journal());
     tokio::spawn(keep_time(grid.clone()));

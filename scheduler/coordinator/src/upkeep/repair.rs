@@ -2,14 +2,15 @@
 //!
 //! Only this loop ever gives up a replica, and it takes no block twice at once.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use wasmill_blocks::{Action, Condition, Refusal, ReplicaId};
 use wasmill_catalog::blocks::{self, Fate, Located};
-use wasmill_model::{BlockId, NodeId, Timestamp};
+use wasmill_model::{BlockId, NodeId, Repair, Timestamp, Use};
 use wasmill_replicas::{Event, Replica, State, Step};
 
 use crate::{Coordinator, Result};
@@ -45,6 +46,22 @@ struct Pass {
     again: bool,
 }
 
+/// How repair stands, for admins to see.
+#[derive(Default)]
+pub struct Mending(Mutex<(Repair, HashSet<BlockId>)>);
+
+impl Mending {
+    pub fn standing(&self) -> Repair {
+        let (repair, postponed) = &*self.0.lock().expect("no holder panics");
+        Repair { postponed: postponed.len() as u64, ..*repair }
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Repair, &mut HashSet<BlockId>)) {
+        let (repair, postponed) = &mut *self.0.lock().expect("no holder panics");
+        change(repair, postponed);
+    }
+}
+
 pub async fn run(grid: Arc<Coordinator>) {
     let mut passes = [Urgency::LastCopy, Urgency::TooFew, Urgency::Tidiness].map(|urgency| (urgency, Pass::default()));
     let mut surveyed = Instant::now();
@@ -55,10 +72,21 @@ pub async fn run(grid: Arc<Coordinator>) {
                 pass.again = pass.after.is_some();
                 pass.after.get_or_insert_default();
             }
+            let blocks = async { blocks::count(&mut grid.db.read().await?).await }.await.unwrap_or(0);
+            let to_do: u64 = passes.iter().map(|(_, pass)| blocks * (1 + u64::from(pass.again))).sum();
+            let survey = Some(Use { used: 0.0, of: to_do as f64 });
+            grid.mending.note(|repair, _| {
+                *repair = if repair.survey.is_some() {
+                    Repair { survey, ..*repair }
+                } else {
+                    Repair { survey, ..Repair::default() }
+                }
+            });
         }
         let step = async {
             let were_due = grid.see_to_due().await?;
             let Some((urgency, pass)) = passes.iter_mut().find(|(_, pass)| pass.after.is_some()) else {
+                grid.mending.note(|repair, _| repair.survey = None);
                 return Ok(were_due);
             };
             pass.after = grid.survey(*urgency, pass.after.unwrap_or_default()).await?;
@@ -85,6 +113,9 @@ impl Coordinator {
             }
         }
         tx.commit().await?;
+        self.mending.note(|_, postponed| {
+            due.iter().filter(|it| !needed.contains(&it.id)).for_each(|it| _ = postponed.remove(&it.id))
+        });
         let located = blocks::locate(&mut self.db.read().await?, &needed).await?;
         self.mend_all(located).await.map(|()| true)
     }
@@ -93,13 +124,17 @@ impl Coordinator {
     async fn survey(self: &Arc<Self>, urgency: Urgency, after: BlockId) -> Result<Option<BlockId>> {
         let mut page = blocks::page(&mut self.db.read().await?, None, after, PAGE).await?;
         let mut last = page.get(PAGE as usize - 1).map(|block| block.id);
+        let ids = Vec::from_iter(page.iter().map(|block| block.id));
         page.retain(|block| self.urgency(block) <= urgency && self.next_step(block).is_some());
         // What has come due meanwhile may be more urgent.
         if let Some(cut) = page.get(16 * self.repairs_at_once()) {
             last = Some(cut.id);
             page.truncate(16 * self.repairs_at_once() + 1);
         }
-        self.mend_all(page).await.map(|()| last)
+        self.mend_all(page).await?;
+        let seen = ids.iter().filter(|&&id| last.is_none_or(|last| id <= last)).count();
+        self.mending.note(|repair, _| repair.survey.iter_mut().for_each(|survey| survey.used += seen as f64));
+        Ok(last)
     }
 
     /// About one block at a time for each node, which leaves most of its disks and network to users.
@@ -113,9 +148,11 @@ impl Coordinator {
             tokio::spawn(async move { (block.id, grid.mend(block).await) })
         };
         let ended = stream::iter(blocks).map(start).buffer_unordered(self.repairs_at_once()).collect::<Vec<_>>().await;
+        self.mending.note(|_, postponed| ended.iter().flatten().for_each(|(id, _)| _ = postponed.remove(id)));
         let unfinished: Vec<_> =
             ended.into_iter().flatten().filter(|(_, done)| *done != Ok(Then::Rest)).map(|(id, _)| id).collect();
         if !unfinished.is_empty() {
+            self.mending.note(|_, postponed| postponed.extend(&unfinished));
             let mut tx = self.db.write().await?;
             blocks::postpone(&mut tx, &unfinished, TRY_AGAIN).await?;
             tx.commit().await?;
@@ -181,7 +218,11 @@ impl Coordinator {
         }
         tx.commit().await?;
         Ok(match outcome {
-            Ok(()) => Then::GoOn,
+            Ok(()) => {
+                self.mending
+                    .note(|it, _| (it.copied, it.copied_bytes) = (it.copied + 1, it.copied_bytes + size as u64));
+                Then::GoOn
+            }
             Err(Refusal::NoSource) => {
                 let found = self.inspect(std::slice::from_ref(block), |_| true, true).await?;
                 let is_hopeless = !found.values().any(|condition| *condition == Condition::Intact);

@@ -1,0 +1,154 @@
+//! Finds the known wasteful patterns in what a job has used. It says nothing of a job too small for them to matter.
+
+use wasmill_job::{Advice, Outcome, Pattern, Report, Summary, Task, Usage};
+use wasmill_model::{BString, Count, Size, counted};
+
+use crate::plan::Roles;
+
+/// Less than this is shuffled or read in a blink.
+const LARGE: u64 = 16 << 20;
+const MANY_RECORDS: u64 = 500_000;
+const MANY_FILES: u64 = 100;
+const TINY_FILE: u64 = 64 << 10;
+const NEARLY: f64 = 0.8;
+
+/// What is known of a job beside its summary.
+#[derive(Default)]
+pub struct Clues {
+    pub side_bytes: u64,
+    pub output_files: u64,
+    /// A key, and its records.
+    hottest: Option<(u64, String)>,
+    /// What one task had to read beyond twice its splits, and the file that it ran on in.
+    overrun: Option<(u64, BString)>,
+}
+
+type Found = Option<(Pattern, String, &'static str)>;
+
+impl Clues {
+    pub fn note_task(&mut self, task: &Task, Report { usage, outcome, .. }: &Report) {
+        let planned: u64 = task.splits().iter().map(|split| split.range.end - split.range.start).sum();
+        if usage.input_bytes > LARGE.max(2 * planned) {
+            let overrun = task.splits().last().map(|split| (usage.input_bytes, split.file.file.location.clone()));
+            self.overrun = self.overrun.take().max(overrun);
+        }
+        if let Outcome::Reduced(Some((key, records))) = outcome {
+            self.hottest = self.hottest.take().max(Some((*records, key.clone())));
+        }
+    }
+
+    pub fn advise(&self, roles: &Roles, summary: &Summary) -> Vec<Advice> {
+        let usage = &summary.usage;
+        let found = [
+            self.hot_key(summary),
+            no_combiner(roles, usage),
+            idle_combiner(roles, usage),
+            one_reducer(roles, usage),
+            self.tiny_outputs(roles, summary),
+            self.large_side_files(usage),
+            self.unsplit(),
+        ];
+        let found = found.into_iter().flatten().map(|(pattern, finding, remedy)| (pattern, finding, remedy.to_owned()));
+        let near = summary.margins.described().into_iter().filter(|(_, it, _)| it.share() >= NEARLY).map(
+            |(flag, it, text)| {
+                let finding = format!("One task used {text}, which is {:.0}% of its {flag}.", 100.0 * it.share());
+                (Pattern::NearLimit, finding, format!("Raise {flag} before the data grows, or the job will fail."))
+            },
+        );
+        found.chain(near).map(|(pattern, finding, remedy)| Advice { pattern, finding, remedy }).collect()
+    }
+
+    fn hot_key(&self, Summary { usage, parts, .. }: &Summary) -> Found {
+        let (records, key) = self.hottest.as_ref()?;
+        let share = *records as f64 / usage.shuffle_records.max(1) as f64;
+        let is_large = *records >= MANY_RECORDS || share * usage.shuffle_bytes as f64 >= LARGE as f64;
+        (is_large && share >= (4.0 / *parts as f64).min(0.25)).then(|| {
+            let finding = format!(
+                "The key {key} has {} of the {} shuffled ({:.0}%), and one reducer must take them all.",
+                Count(*records),
+                counted(usage.shuffle_records, "record"),
+                100.0 * share
+            );
+            let remedy = "Drop it in the map if it is junk, combine its values there, or spread it over several keys \
+                          and merge those in a second job.";
+            (Pattern::HotKey, finding, remedy)
+        })
+    }
+
+    fn tiny_outputs(&self, roles: &Roles, Summary { usage, named_outputs, .. }: &Summary) -> Found {
+        let mean = usage.output_bytes / self.output_files.max(1);
+        (self.output_files >= MANY_FILES && mean < TINY_FILE).then(|| {
+            let remedy = match roles.reducers {
+                _ if !named_outputs.is_empty() => "Each task writes a file for each named output: use fewer of either.",
+                Some(0) => "Each map writes a file. To gather them, at the cost of their order, give --reducers 1.",
+                Some(_) => "Lower --reducers, or leave it out to have it chosen by size.",
+                None => "The reduces keep little of what they get: lower --reducers, or filter in the map.",
+            };
+            (
+                Pattern::TinyOutputs,
+                format!("It wrote {} of {} on average.", counted(self.output_files, "file"), Size(mean)),
+                remedy,
+            )
+        })
+    }
+
+    fn large_side_files(&self, usage: &Usage) -> Found {
+        (self.side_bytes >= LARGE / 4 && self.side_bytes > usage.input_bytes).then(|| {
+            let (side, input) = (Size(self.side_bytes), Size(usage.input_bytes));
+            let remedy =
+                "Swap them, so that the smaller is the side file, or give both as --input and join in the reduce.";
+            (
+                Pattern::LargeSideFiles,
+                format!("Each task is given {side} of side files, and the whole input is {input}."),
+                remedy,
+            )
+        })
+    }
+
+    fn unsplit(&self) -> Found {
+        self.overrun.as_ref().map(|(bytes, file)| {
+            let finding =
+                format!("One task had to read {} of {file}, since a split cannot end within a line.", Size(*bytes));
+            (Pattern::Unsplit, finding, "Write the file with a line break after each record.")
+        })
+    }
+}
+
+fn no_combiner(roles: &Roles, usage: &Usage) -> Found {
+    let is_large = usage.shuffle_records >= MANY_RECORDS || usage.shuffle_bytes >= LARGE;
+    let aggregates = usage.shuffle_records >= 20 * usage.reduced_keys && usage.output_records <= usage.reduced_keys;
+    (roles.combiner.is_none() && is_large && aggregates).then(|| {
+        let (records, keys) = (counted(usage.shuffle_records, "record"), counted(usage.reduced_keys, "key"));
+        let finding = format!("It shuffled {records} ({}) for only {keys}.", Size(usage.shuffle_bytes));
+        let remedy = "If a key's values can be merged in any order, give --combiner sum, count, min or max, or \
+                      write a combine function.";
+        (Pattern::NoCombiner, finding, remedy)
+    })
+}
+
+/// Without a reduce, the combiner is what merges each key at the end, and cannot go.
+fn idle_combiner(roles: &Roles, usage: &Usage) -> Found {
+    let kept = usage.shuffle_records as f64 / usage.emitted_records.max(1) as f64;
+    (roles.combiner.is_some() && roles.reduce.is_some() && usage.emitted_records >= MANY_RECORDS && kept >= 0.9).then(
+        || {
+            let (before, after) = (counted(usage.emitted_records, "record"), Count(usage.shuffle_records));
+            let finding = format!("The combiner took {before} and left {after} ({:.0}%).", 100.0 * kept);
+            (
+                Pattern::IdleCombiner,
+                finding,
+                "Few keys repeat within a map. If the reduce can do without it, give --combiner none.",
+            )
+        },
+    )
+}
+
+fn one_reducer(roles: &Roles, usage: &Usage) -> Found {
+    (roles.reducers == Some(1) && usage.output_bytes >= LARGE).then(|| {
+        let finding = format!("One reducer, on one core, wrote all {}.", Size(usage.output_bytes));
+        (
+            Pattern::OneReducer,
+            finding,
+            "Leave --reducers out. With --order total the parts, read in turn, are still sorted.",
+        )
+    })
+}
