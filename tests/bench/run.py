@@ -17,6 +17,7 @@ from pathlib import Path
 
 import duckdb
 
+import console
 import inputs
 import jobs
 import peers
@@ -132,6 +133,7 @@ PARTS: dict[str, Callable[[Wasmill], Rows]] = {
     "shares": tenants.shares,
     "crowd": tenants.crowd,
     "flood": tenants.flood,
+    "pages": console.pages,
     "small": store.small,
     "large": store.large,
     "transfer": store.transfer,

@@ -1,5 +1,6 @@
 //! Runs the real binary, with real executors and real guests. `make test` builds those first.
 
+mod advice;
 mod bad_modules;
 mod examples;
 mod failures;

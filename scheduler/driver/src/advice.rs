@@ -17,6 +17,8 @@ const NEARLY: f64 = 0.8;
 pub struct Clues {
     pub side_bytes: u64,
     pub output_files: u64,
+    /// Of all the input, of which a trial run reads only some.
+    pub input_bytes: u64,
     /// A key, and its records.
     hottest: Option<(u64, String)>,
     /// What one task had to read beyond twice its splits, and the file that it ran on in.
@@ -40,12 +42,12 @@ impl Clues {
     pub fn advise(&self, roles: &Roles, summary: &Summary) -> Vec<Advice> {
         let usage = &summary.usage;
         let found = [
-            self.hot_key(summary),
+            self.hot_key(roles, summary),
             no_combiner(roles, usage),
             idle_combiner(roles, usage),
             one_reducer(roles, usage),
             self.tiny_outputs(roles, summary),
-            self.large_side_files(usage),
+            self.large_side_files(),
             self.unsplit(),
         ];
         let found = found.into_iter().flatten().map(|(pattern, finding, remedy)| (pattern, finding, remedy.to_owned()));
@@ -58,11 +60,12 @@ impl Clues {
         found.chain(near).map(|(pattern, finding, remedy)| Advice { pattern, finding, remedy }).collect()
     }
 
-    fn hot_key(&self, Summary { usage, parts, .. }: &Summary) -> Found {
+    fn hot_key(&self, roles: &Roles, Summary { usage, parts, .. }: &Summary) -> Found {
         let (records, key) = self.hottest.as_ref()?;
         let share = *records as f64 / usage.shuffle_records.max(1) as f64;
         let is_large = *records >= MANY_RECORDS || share * usage.shuffle_bytes as f64 >= LARGE as f64;
-        (is_large && share >= (4.0 / *parts as f64).min(0.25)).then(|| {
+        // Four times a reducer's fair part, or of only a few reducers most of all.
+        (is_large && roles.reducers != Some(1) && share >= (4.0 / *parts as f64).min(0.6)).then(|| {
             let finding = format!(
                 "The key {key} has {} of the {} shuffled ({:.0}%), and one reducer must take them all.",
                 Count(*records),
@@ -92,9 +95,9 @@ impl Clues {
         })
     }
 
-    fn large_side_files(&self, usage: &Usage) -> Found {
-        (self.side_bytes >= LARGE / 4 && self.side_bytes > usage.input_bytes).then(|| {
-            let (side, input) = (Size(self.side_bytes), Size(usage.input_bytes));
+    fn large_side_files(&self) -> Found {
+        (self.side_bytes >= LARGE / 4 && self.side_bytes > self.input_bytes).then(|| {
+            let (side, input) = (Size(self.side_bytes), Size(self.input_bytes));
             let remedy =
                 "Swap them, so that the smaller is the side file, or give both as --input and join in the reduce.";
             (
@@ -116,7 +119,9 @@ impl Clues {
 
 fn no_combiner(roles: &Roles, usage: &Usage) -> Found {
     let is_large = usage.shuffle_records >= MANY_RECORDS || usage.shuffle_bytes >= LARGE;
-    let aggregates = usage.shuffle_records >= 20 * usage.reduced_keys && usage.output_records <= usage.reduced_keys;
+    let aggregates = usage.shuffle_records / 20 >= usage.reduced_keys
+        && usage.output_records <= usage.reduced_keys
+        && usage.output_bytes <= usage.shuffle_bytes / 10;
     (roles.combiner.is_none() && is_large && aggregates).then(|| {
         let (records, keys) = (counted(usage.shuffle_records, "record"), counted(usage.reduced_keys, "key"));
         let finding = format!("It shuffled {records} ({}) for only {keys}.", Size(usage.shuffle_bytes));

@@ -76,6 +76,7 @@ impl Driver<'_> {
             let (segments, loads) = map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
             reduce(&mut stages, reduce_tasks(&reduce_side, &roles, &segments, &loads))?;
         }
+        stages.clues.input_bytes = files.iter().map(|input| input.file.len).sum();
         stages.clues.output_files = stages.files.len() as u64;
         stages.summary.advice = stages.clues.advise(&roles, &stages.summary);
         if !self.store.commit(&stages.files, &|| !self.session.is_stopped())? {

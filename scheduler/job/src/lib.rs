@@ -27,8 +27,8 @@ pub use request::Job;
 use serde::{Deserialize, Serialize};
 pub use sharing::{BudgetUse, Cost, Held, Limit, Load, PolicyVersion, QueueInfo, QueueShare, UsageRow, UserShare, Why};
 pub use status::{
-    FailureInfo, JobChange, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary, TaskInfo,
-    TaskLog,
+    Bulk, FailureInfo, JobChange, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary,
+    TaskInfo, TaskLog,
 };
 pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,

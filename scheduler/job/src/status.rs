@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::mem::swap;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -91,13 +92,17 @@ pub struct JobInfo {
     pub preempted: u64,
     /// Why it failed.
     pub error: Option<String>,
-    /// Where, if that was the fault of its own code or data. A list of jobs leaves it out.
+    /// Where, if that was the fault of its own code or data.
     pub failure: Option<FailureInfo>,
     /// The first hundred attempts that had to be made again, and why.
     pub retries: Vec<String>,
     /// What the grid's operator should look into.
     pub alerts: Vec<String>,
 }
+
+/// The parts of a job that may be large, and that a list of jobs leaves out.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Bulk(Job, Counters, Vec<String>, Option<FailureInfo>);
 
 /// What to change about a job. What is left out stays.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -216,6 +221,24 @@ pub struct JobEvent {
 }
 
 impl JobInfo {
+    /// Exchanges its inputs, parameters, side files, counters, retries and failure for these.
+    pub fn swap(&mut self, Bulk(request, counters, retries, failure): &mut Bulk) {
+        swap(&mut self.request.input, &mut request.input);
+        swap(&mut self.request.param, &mut request.param);
+        swap(&mut self.request.file, &mut request.file);
+        swap(&mut self.request.archive, &mut request.archive);
+        swap(&mut self.summary.counters, counters);
+        swap(&mut self.retries, retries);
+        swap(&mut self.failure, failure);
+    }
+
+    /// A copy without those.
+    pub fn brief(&mut self) -> JobInfo {
+        let mut bulk = Bulk::default();
+        self.swap(&mut bulk);
+        (self.clone(), self.swap(&mut bulk)).0
+    }
+
     /// From its submission to its end, or to now.
     pub fn seconds(&self) -> f64 {
         self.ended.unwrap_or_else(Timestamp::now).duration_since(self.submitted).as_secs_f64().max(0.0)

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wasmill_model::NodeId;
 
+use crate::TaskInfo;
+
 /// About as many as a screen can tell apart. Past it they are brought down to half.
 const MAX_SPANS: usize = 2000;
 
@@ -63,6 +65,13 @@ impl Span {
     pub fn new((stage, index): (&str, u32), node: NodeId, seconds: f64, end: f64, ending: Ending) -> Span {
         let [start, end] = [end - seconds, end].map(|time| (time.max(0.0) * 1e4).round() / 1e4);
         Span { stage: stage.into(), index, attempts: 1, node, lane: 0, start, end, ending }
+    }
+}
+
+/// For an attempt that is running.
+impl From<Span> for TaskInfo {
+    fn from(Span { stage, index, node, start, end, .. }: Span) -> TaskInfo {
+        TaskInfo { stage, index, node, start, seconds: end - start, usage: None }
     }
 }
 

@@ -8,9 +8,9 @@ CREATE TABLE jobs (
     words TEXT NOT NULL,
     ended BIGINT,
     info BYTEA NOT NULL,
-    -- What only one job's own page needs, once it has ended. The failure holds a task's whole log.
+    -- What only one job's own page needs, once it has ended. `info` is then without its bulk.
     timeline BYTEA,
-    failure BYTEA
+    bulk BYTEA
 );
 -- A list reads only these, and never the descriptions that it passes over.
 CREATE INDEX jobs_listed ON jobs (id, owner, state, queue, words);

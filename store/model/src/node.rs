@@ -96,6 +96,8 @@ pub struct Repair {
     pub copied_bytes: u64,
     /// The blocks that could not be mended just now, and that will be tried again.
     pub postponed: u64,
+    /// Those of which no node in touch was found to have an intact replica. `fsck` names their files.
+    pub unreadable: u64,
 }
 
 /// What a check of some blocks found.

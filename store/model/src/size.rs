@@ -49,7 +49,9 @@ impl Size {
 
     /// With its unit, where that is exact.
     pub fn spelled(self) -> String {
-        Some(self.to_string()).filter(|text| text.parse() == Ok(self)).unwrap_or(self.0.to_string())
+        Some(self.to_string().replace(".0", "").replace(' ', ""))
+            .filter(|text| text.parse() == Ok(self))
+            .unwrap_or(self.0.to_string())
     }
 }
 

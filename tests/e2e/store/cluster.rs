@@ -246,7 +246,8 @@ impl Cluster {
             .iter()
             .filter(|header| !header.1.is_empty())
             .fold(request, |request, it| request.header(it.0, it.1));
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0).build().new_agent();
         let response = match (method, body.as_ref()) {
             ("GET" | "HEAD", []) => agent.run(request.body(()).unwrap()),
             (_, body) => agent.run(request.body(body).unwrap()),

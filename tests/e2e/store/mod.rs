@@ -16,6 +16,7 @@ mod access;
 mod accounts;
 mod budgets;
 mod cluster;
+mod console;
 mod crashes;
 mod daemons;
 mod damage;

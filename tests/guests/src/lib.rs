@@ -33,6 +33,7 @@ fn choose(name: &str) -> Job {
         "named" => Job::map(route).reduce(route_again),
         "lookup" => Job::map_with(Lookup::load).reduce(with_side_file),
         "world" => Job::map(world).map_only(),
+        "echo" => Job::map(echo),
         "obey" => Job::map(obey),
         "failing-reduce" => Job::map(pairs).reduce(fail_on_b),
         "failing-combine" => Job::map(pairs).combine(fail_on_b),
@@ -225,6 +226,14 @@ fn with_side_file(key: Key, _: &mut Values, out: &mut Emitter) -> Result {
 fn world(_: Line, out: &mut Emitter) -> Result {
     let nan = (black_box(0.0f64) / black_box(0.0)).to_bits();
     out.emit(now().duration_since(UNIX_EPOCH)?.as_secs(), (random(), format!("{nan:x}")));
+    Ok(())
+}
+
+/// Puts the line wherever a job can put text.
+fn echo(line: Line, out: &mut Emitter) -> Result {
+    log(line.to_str()?);
+    count(line.to_str()?, 1);
+    out.emit(line, ());
     Ok(())
 }
 

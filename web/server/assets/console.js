@@ -12,9 +12,13 @@ const split = (text, by) =>
     .filter(Boolean);
 const inAddress = (path) => String(path).split("/").map(encodeURIComponent).join("/");
 
-// Anything else goes as text, for the grid to say what is wrong with it.
-function number(text) {
-  return /^-?(0|[1-9]\d*)(\.\d+)?$/.test(text) ? (JSON.rawJSON ?? Number)(text) : text;
+function number(text, name) {
+  if (!/^-?(0|[1-9]\d*)(\.\d+)?$/.test(text)) throw new Error(`${name}: expected a number, such as 1000 or 1.5`);
+  return (JSON.rawJSON ?? Number)(text);
+}
+
+function unquoted(text) {
+  return /^"([^"\\]|\\["\\/bfnrt]|\\u[\da-f]{4})*"$/i.test(text) ? JSON.parse(text.replaceAll("\t", "\\t")) : text;
 }
 
 function pairs(text, read) {
@@ -30,12 +34,12 @@ const shapes = {
   text: (text) => text.trim(),
   secret: (text) => text,
   exact: (text) => text,
-  number: (text) => number(text.trim()),
+  number: (text, name) => number(text.trim(), name),
   flag: (text) => text === "true",
   list: (text) => split(text, ","),
-  lines: (text) => split(text, "\n"),
-  pairs: (text) => pairs(text, String),
-  weights: (text) => pairs(text, (value) => number(value.replace("%", ""))),
+  lines: (text) => split(text, "\n").map(unquoted),
+  pairs: (text) => pairs(text, unquoted),
+  weights: (text, name) => pairs(text, (value) => number(value.replace("%", ""), name)),
 };
 
 // What a field holds, and what it held when the page was made.
@@ -52,6 +56,7 @@ function request(form) {
     const [[now, before], { shape }] = [typed(field), field.dataset];
     if (shape === "toml") return { method, route, body: now, headers: { "content-type": "application/toml" } };
     if (field.name.startsWith(":")) {
+      if (/^\.{0,2}$/.test(now.trim())) throw new Error("that cannot be a name");
       route = route.replace(`{${field.name.slice(1)}}`, () => encodeURIComponent(now.trim()));
     } else if (!isPatch || now !== before) {
       const names = field.name.split("/");
@@ -59,7 +64,7 @@ function request(form) {
       const holder = names.reduce((outer, name) => Object.assign(outer, { [name]: { ...outer[name] } })[name], body);
       const gone = isPatch && shape === "weights" ? pairs(before, () => null) : undefined;
       if (isEmpty) holder[last] = isPatch ? null : undefined;
-      else holder[last] = gone ? { ...gone, ...shapes.weights(now) } : shapes[shape](now);
+      else holder[last] = gone ? { ...gone, ...shapes.weights(now, last) } : shapes[shape](now, last);
     }
   }
   return { method, route, body: JSON.stringify(body) };
@@ -100,7 +105,8 @@ async function send(form, button) {
     const fill = (text, spell) => text.replace(/\{(\w+)\}/g, (_, name) => spell(facts[name]));
     const changes = facts.changes && (facts.changes.join("\n") || "Nothing differs");
     if (then) return location.assign(fill(then, inAddress));
-    if (isDry) return output.append(element("p", "alert good", `That is valid. It would make these changes:\n${changes}`));
+    if (isDry)
+      return output.append(element("p", "alert good", `That is valid. It would make these changes:\n${changes}`));
     if (reveals) {
       const [box, copy] = [element("div", "copyable", ""), element("button", "quiet", "Copy")];
       Object.assign(copy, { type: "button" }).dataset.copy = "";
@@ -111,6 +117,7 @@ async function send(form, button) {
     form.closest("dialog")?.close();
     await refresh();
     form.reset();
+    if (document.activeElement === document.body) (find(".scroll") ?? find("main a"))?.focus({ preventScroll: true });
     say(says ?? changes ?? "Done");
   } catch (error) {
     if (output) output.append(element("p", "alert bad", sentence(error.message)));
@@ -131,6 +138,10 @@ function localise(within) {
 // Changes only what differs, so that focus, selections, and what has been typed or unfolded all stay.
 function morph(old, fresh) {
   if (old.isEqualNode(fresh) || (old.nodeName === "OUTPUT" && fresh.nodeName === "OUTPUT")) return;
+  const isEdited = (field) => field.type !== "hidden" && new Set(typed(field)).size > 1;
+  if (old.dataset?.call && !old.ariaBusy && old.dataset.call === fresh.dataset?.call) {
+    if ([...old.querySelectorAll("[data-shape]")].some(isEdited)) return;
+  }
   const isOther = old.nodeName !== fresh.nodeName || old.dataset?.call !== fresh.dataset?.call;
   if (isOther || old.nodeType !== Node.ELEMENT_NODE) return old.replaceWith(fresh);
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -189,10 +200,11 @@ function put(file, path, overwrite) {
 
 async function upload(files, folder) {
   const stay = (event) => event.preventDefault();
-  let count = 0;
+  let [count, current] = [0, ""];
   addEventListener("beforeunload", stay);
   try {
     for (const file of files) {
+      current = file.name;
       const path = `${folder.replace(/\/$/, "")}/${file.name}`;
       const isPut = await put(file, path, false).catch((error) => {
         if (error.reason !== "exists") throw error;
@@ -201,6 +213,8 @@ async function upload(files, folder) {
       count += isPut === false ? 0 : 1;
     }
     say(`Uploaded ${count} ${count === 1 ? "file" : "files"}`);
+  } catch (error) {
+    throw new Error(`${count} of ${files.length} uploaded. It stopped at ${current}: ${error.message}`);
   } finally {
     removeEventListener("beforeunload", stay);
     await refresh();
@@ -239,7 +253,9 @@ let previewing;
 async function preview(holder) {
   try {
     const answer = await ask(holder.dataset.preview, { method: "POST", body: request(find("form", holder)).body });
-    find("#preview").replaceChildren(...new DOMParser().parseFromString(await answer.text(), "text/html").body.children);
+    find("#preview").replaceChildren(
+      ...new DOMParser().parseFromString(await answer.text(), "text/html").body.children,
+    );
   } catch (error) {
     find("#preview").replaceChildren(element("p", "alert warn", sentence(error.message)));
   }

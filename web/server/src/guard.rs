@@ -60,7 +60,10 @@ pub async fn guard(State(door): State<Door>, mut request: Request, next: Next) -
     }
     let (method, uri) = (request.method().clone(), request.uri().clone());
     // An upload's time is bounded by the network, and by how many a user may have.
-    let payer = caller.as_ref().ok().map(|caller| caller.user).filter(|_| !is_large);
+    let is_upload = is_large
+        && !method.is_safe()
+        && ["/api/v1/files/", "/api/v1/archives/"].iter().any(|it| uri.path().starts_with(it));
+    let payer = caller.as_ref().ok().map(|caller| caller.user).filter(|_| !is_upload);
     request.extensions_mut().insert(Visitor { caller, address, cookies });
     let mut answering = std::pin::pin!(next.run(request));
     let timed = std::future::poll_fn(|context| {

@@ -38,6 +38,8 @@ pub async fn submit(
 }
 
 /// List your jobs, those shared with you and those in queues that you run, newest first. An admin sees everyone's.
+///
+/// Their inputs, parameters, side files, counters, retries and failures are left out.
 #[utoipa::path(get, path = "/api/v1/jobs", tag = "own", params(JobsQuery),
     responses((status = OK, description = "One page", body = Listed<JobInfo>)))]
 pub async fn list_jobs(

@@ -143,7 +143,7 @@ pub fn usage_filter(query: &UsageQuery) -> std::result::Result<UsageFilter, Prob
             .map(|text| text.trim().parse().map_err(|_| wrong(text)))
             .transpose()
     };
-    let (who, queue) = (query.user.clone(), query.queue.clone());
+    let (who, queue) = (query.user.as_ref().map(|name| name.trim().to_lowercase()), query.queue.clone());
     Ok(UsageFilter {
         from: date(&query.from)?,
         to: date(&query.to)?,

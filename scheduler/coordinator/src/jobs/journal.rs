@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 use wasmill_db::{Tx, sql};
 use wasmill_driver::Finished;
-use wasmill_job::{Cost, ENGINE_VERSION, Ending, JobEvent, JobId, JobInfo, JobState, NodeId, Report, Span, Usage};
+use wasmill_job::{
+    Bulk, Cost, ENGINE_VERSION, Ending, JobEvent, JobId, JobInfo, JobState, NodeId, Report, Span, Usage,
+};
 use wasmill_model::Timestamp;
 
 use super::{Phase, Run};
@@ -208,9 +210,10 @@ impl Page<'_> {
     pub async fn end(&self, tx: &mut Tx, info: JobInfo) -> Result<()> {
         self.write(tx, false).await?;
         let (run, request) = (self.0, self.0.info().request.clone());
-        let details = (to_json(&*run.timeline()), info.failure.as_ref().map(to_json));
-        let info = JobInfo { ended: Some(tx.now), progress: None, failure: None, request, ..info };
-        let text = "UPDATE jobs SET state = $1, ended = $2, info = $3, timeline = $5, failure = $6 WHERE id = $4";
+        let (mut info, mut bulk) = (JobInfo { ended: Some(tx.now), progress: None, request, ..info }, Bulk::default());
+        info.swap(&mut bulk);
+        let details = (to_json(&*run.timeline()), to_json(&bulk));
+        let text = "UPDATE jobs SET state = $1, ended = $2, info = $3, timeline = $5, bulk = $6 WHERE id = $4";
         tx.run(sql!(text, info.state.to_string(), tx.now, to_json(&info), run.id, details)).await?;
         tx.run(sql!("UPDATE plans SET is_over = 1, plan = $1 WHERE job = $2", Vec::new(), run.id)).await?;
         announce(tx, run, &info, None).await

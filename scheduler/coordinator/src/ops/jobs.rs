@@ -1,7 +1,7 @@
 //! Looks at jobs. One is seen by its submitter, by admins and by those whom it is shared with. Those who run its
 //! queue see its outline.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,10 +66,14 @@ impl Coordinator {
         let info = match standing.run.filter(|run| *run.phase.borrow() == Phase::Running) {
             Some(run) => run.info().clone(),
             None => {
-                let query = sql!("SELECT info, failure FROM jobs WHERE id = $1", id);
+                let query = sql!("SELECT info, bulk FROM jobs WHERE id = $1", id);
                 let row = self.read_as(caller, Act::ReadJobs).await?.first::<(Vec<u8>, Option<Vec<u8>>)>(query).await?;
-                let (info, failure) = row.ok_or_else(|| unknown(id))?;
-                JobInfo { failure: failure.as_deref().map(from_json).transpose()?, ..from_json(&info)? }
+                let (info, bulk) = row.ok_or_else(|| unknown(id))?;
+                let mut info: JobInfo = from_json(&info)?;
+                if let Some(bulk) = bulk {
+                    info.swap(&mut from_json(&bulk)?);
+                }
+                info
             }
         };
         Ok(if standing.sees_all { info } else { outline(info) })
@@ -95,17 +99,15 @@ impl Coordinator {
         let mut conn = self.read_as(caller, Act::ReadJobs).await?;
         let (whole, outlined) = filter.find(&mut conn, &queues, caller).await?;
         let ids = Vec::from_iter((&whole | &outlined).into_iter().rev().take(PAGE as usize));
-        let mut rows: Vec<(JobId, String, Vec<u8>)> =
-            conn.all_among(|| sql!("SELECT id, state, info FROM jobs WHERE id IN (..)"), &ids).await?;
-        rows.sort_unstable_by_key(|row| std::cmp::Reverse(row.0));
+        // A job that is running is judged by what is in memory, which the database follows a little later.
+        let mut found = BTreeMap::from_iter(ids.iter().filter_map(|&id| Some((id, self.running(id)?.info().brief()))));
+        let stored = Vec::from_iter(ids.iter().copied().filter(|id| !found.contains_key(id)));
+        let query = || sql!("SELECT id, info FROM jobs WHERE state <> $1 AND id IN (..)", CHECKING.to_owned());
+        for (id, info) in conn.all_among::<(JobId, Vec<u8>), _>(query, &stored).await? {
+            found.insert(id, from_json::<JobInfo>(&info)?.brief());
+        }
         let mut listed = Listed { items: Vec::new(), next: ids.get(PAGE as usize - 1).map(|id| id.0) };
-        for (id, state, info) in rows {
-            // A job that is running is judged by what is in memory, which the database follows a little later.
-            let info: JobInfo = match self.running(id) {
-                Some(run) => run.info().clone(),
-                None if state == CHECKING => continue,
-                None => from_json(&info)?,
-            };
+        for (id, info) in found.into_iter().rev() {
             let info = if whole.contains(&id) { info } else { outline(info) };
             let matches = filter.labels.iter().all(|label| info.request.label.contains(label));
             listed.items.extend((matches && filter.state.is_none_or(|state| state == info.state)).then_some(info));

@@ -2,7 +2,7 @@
 
 use wasmill_accounts::{groups, users};
 use wasmill_catalog::{self as catalog, Attributes, Existing, Listing, trash};
-use wasmill_model::{Act, Caller, Change, Entry, EntryId, GridPath, Page, Quota, QuotaUse, Trashed};
+use wasmill_model::{Act, Caller, Change, Entry, EntryId, GridPath, Page, Quota, QuotaUse, Reason, Trashed};
 
 use super::{mutate, words};
 use crate::{Coordinator, Result};
@@ -79,6 +79,9 @@ impl Coordinator {
     pub async fn change(&self, caller: &Caller, path: &GridPath, change: Change) -> Result<Entry> {
         let told = format!("changed {path}: {}", words(&change));
         let Change { mode, owner, group, replicas, recursive } = change;
+        if recursive && mode.is_none() && owner.is_none() && group.is_none() && replicas.is_none() {
+            return Err(Reason::Invalid.because("give the mode, owner or group that all beneath it is to have"));
+        }
         mutate!(self, caller, Act::ChangeFiles, told, |tx| {
             let mut attributes = Attributes { mode, owner: None, group: None, replicas, recursive };
             if let Some(name) = owner {

@@ -168,6 +168,11 @@ impl Edit {
                 return Err(Reason::Exists.because(format_args!("there is already a queue called {}", queue.name)));
             }
             Edit::Add(queue) => policy.queue.push(*queue),
+            Edit::Remove(name) if queues.find(&name).is_some_and(|id| !queues[id].children.is_empty()) => {
+                return Err(
+                    Reason::Conflict.because(format_args!("queue {name} has queues beneath it; remove them first"))
+                );
+            }
             Edit::Remove(name) => _ = policy.queue.remove(place(&policy, &name).ok_or_else(|| unknown(&name))?),
             Edit::Patch(patches) => {
                 for (name, patch) in patches {

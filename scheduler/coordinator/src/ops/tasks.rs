@@ -30,9 +30,7 @@ impl Coordinator {
         };
         let mut items = rows.into_iter().map(finished).collect::<Result<Vec<_>>>()?;
         if let Some(run) = run.filter(|_| next.is_none()) {
-            items.extend(under_way(&run).await.into_iter().map(|Span { stage, index, node, start, end, .. }| {
-                TaskInfo { stage, index, node, start, seconds: end - start, usage: None }
-            }));
+            items.extend(under_way(&run).await.into_iter().map(TaskInfo::from));
         }
         Ok(Listed { items, next })
     }

@@ -2,7 +2,7 @@
 //!
 //! Only this loop ever gives up a replica, and it takes no block twice at once.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -37,6 +37,8 @@ enum Then {
     Later,
     /// Nothing, until something changes.
     Rest,
+    /// The same, since no replica of it can be read.
+    GiveUp,
 }
 
 /// How far one pass has come, and whether it must start again when it ends.
@@ -48,15 +50,17 @@ struct Pass {
 
 /// How repair stands, for admins to see.
 #[derive(Default)]
-pub struct Mending(Mutex<(Repair, HashSet<BlockId>)>);
+pub struct Mending(Mutex<(Repair, HashMap<BlockId, Then>)>);
 
 impl Mending {
     pub fn standing(&self) -> Repair {
-        let (repair, postponed) = &*self.0.lock().expect("no holder panics");
-        Repair { postponed: postponed.len() as u64, ..*repair }
+        let (repair, troubled) = &*self.0.lock().expect("no holder panics");
+        let [postponed, unreadable] =
+            [Then::Later, Then::GiveUp].map(|kind| troubled.values().filter(|&&it| it == kind).count() as u64);
+        Repair { postponed, unreadable, ..*repair }
     }
 
-    fn note(&self, change: impl FnOnce(&mut Repair, &mut HashSet<BlockId>)) {
+    fn note(&self, change: impl FnOnce(&mut Repair, &mut HashMap<BlockId, Then>)) {
         let (repair, postponed) = &mut *self.0.lock().expect("no holder panics");
         change(repair, postponed);
     }
@@ -125,6 +129,13 @@ impl Coordinator {
         let mut page = blocks::page(&mut self.db.read().await?, None, after, PAGE).await?;
         let mut last = page.get(PAGE as usize - 1).map(|block| block.id);
         let ids = Vec::from_iter(page.iter().map(|block| block.id));
+        self.mending.note(|_, troubled| {
+            for block in page.iter().filter(|block| self.next_step(block).is_none()) {
+                let is_at_hand =
+                    block.replicas.iter().any(|it| it.state != State::Stored || self.nodes.session(it.node).is_some());
+                _ = if is_at_hand { troubled.remove(&block.id) } else { troubled.insert(block.id, Then::GiveUp) };
+            }
+        });
         page.retain(|block| self.urgency(block) <= urgency && self.next_step(block).is_some());
         // What has come due meanwhile may be more urgent.
         if let Some(cut) = page.get(16 * self.repairs_at_once()) {
@@ -148,11 +159,14 @@ impl Coordinator {
             tokio::spawn(async move { (block.id, grid.mend(block).await) })
         };
         let ended = stream::iter(blocks).map(start).buffer_unordered(self.repairs_at_once()).collect::<Vec<_>>().await;
-        self.mending.note(|_, postponed| ended.iter().flatten().for_each(|(id, _)| _ = postponed.remove(id)));
-        let unfinished: Vec<_> =
-            ended.into_iter().flatten().filter(|(_, done)| *done != Ok(Then::Rest)).map(|(id, _)| id).collect();
+        let ended = Vec::from_iter(ended.into_iter().flatten().map(|(id, then)| (id, then.unwrap_or(Then::Later))));
+        self.mending.note(|_, troubled| {
+            ended.iter().for_each(|&(id, then)| {
+                _ = if then == Then::Rest { troubled.remove(&id) } else { troubled.insert(id, then) }
+            })
+        });
+        let unfinished = Vec::from_iter(ended.into_iter().filter(|(_, then)| *then == Then::Later).map(|(id, _)| id));
         if !unfinished.is_empty() {
-            self.mending.note(|_, postponed| postponed.extend(&unfinished));
             let mut tx = self.db.write().await?;
             blocks::postpone(&mut tx, &unfinished, TRY_AGAIN).await?;
             tx.commit().await?;
@@ -232,7 +246,7 @@ impl Coordinator {
                         block.facts.hash
                     );
                 }
-                if is_hopeless { Then::Rest } else { Then::Later }
+                if is_hopeless { Then::GiveUp } else { Then::Later }
             }
             Err(_) => Then::Later,
         })

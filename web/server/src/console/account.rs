@@ -82,7 +82,7 @@ pub fn list(tokens: &[TokenInfo], with_users: bool) -> Markup {
     let rows = html! {
         @for token in tokens.iter().rev() {
             tr {
-                td.path { span.faint { (token.id) } " " @if with_users { (token.user) ": " } (token.note) }
+                td.path { span.faint { (token.id) } " " @if with_users { strong { (token.user) } " " } (token.note) }
                 td { (token.scope) }
                 td.wide { (time(token.created)) }
                 td.wide {

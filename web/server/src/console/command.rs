@@ -5,7 +5,7 @@ use axum::response::Html;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 use wasmill_job::Job;
-use wasmill_model::GridPath;
+use wasmill_model::{GridPath, Size};
 
 use super::flags::typed;
 use super::parts::copyable;
@@ -56,9 +56,17 @@ fn flags(job: &Job, user: &str) -> Vec<String> {
     words
 }
 
-/// The settings that are not left to their defaults.
-fn stated(job: &Job) -> Map<String, Value> {
-    let [own, usual] = [job, &Job::default()].map(|job| serde_json::to_value(job).unwrap_or_default());
+/// The settings that are not left to their defaults, with units on their sizes.
+pub fn stated(job: &Job) -> Map<String, Value> {
+    let [mut own, usual] = [job, &Job::default()].map(|job| serde_json::to_value(job).unwrap_or_default());
+    for (name, size) in [
+        ("memory", job.memory),
+        ("max-output", job.max_output),
+        ("max-scratch", job.max_scratch),
+        ("max-log", job.max_log),
+    ] {
+        own[name] = size.map(Size::spelled).into();
+    }
     own.as_object()
         .into_iter()
         .flatten()
@@ -67,6 +75,18 @@ fn stated(job: &Job) -> Map<String, Value> {
         .collect()
 }
 
+/// A terminal acts on a control character that is pasted, whatever quotes are around it.
 fn quoted(word: &str) -> String {
-    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+    if !word.contains(char::is_control) {
+        return shlex::try_quote(word).unwrap_or_default().into_owned();
+    }
+    format!("$'{}'", word.as_bytes().escape_ascii())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_holds_nothing_that_a_terminal_would_act_on() {
+        assert_eq!(super::quoted("it's\x1b[201~\x03id\n"), r"$'it\'s\x1b[201~\x03id\n'");
+    }
 }

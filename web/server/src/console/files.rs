@@ -119,12 +119,17 @@ pub fn name(entry: &Entry) -> Markup {
     html! { (icon(drawing)) (entry.path.name()) }
 }
 
+/// Nothing is told of what is in a folder that one may not list.
+pub fn size(entry: &Entry) -> Markup {
+    or_dash((entry.kind == Kind::File || entry.files.is_some()).then_some(Size(entry.size)))
+}
+
 pub fn entries(all: &[Entry]) -> Markup {
     let rows = html! {
         @for entry in all {
             tr {
                 td { a.entry href=(at("/files", &entry.path)) { (name(entry)) } }
-                td.number { (Size(entry.size)) }
+                td.number { (size(entry)) }
                 td.wide { (time(entry.modified)) }
                 td.wide { (entry.owner) @if entry.group != entry.owner { span.faint { " · " (entry.group) } } }
                 td.wide { code { (entry.mode) } }
@@ -207,8 +212,10 @@ fn actions(caller: &Caller, entry @ Entry { path, .. }: &Entry) -> Markup {
             (field("mode", "Mode").value(String::from(entry.mode)).hint("As chmod takes it: 750, or g+rX,o-rwx."))
             (field("group", "Group").value(&entry.group))
             @if caller.admin { (field("owner", "Owner").value(&entry.owner)) }
-            (field("replicas", "Replicas").shape(Shape::Number).value(entry.replicas).hint("With 0 it follows the folder above."))
-            @if is_folder { (field("recursive", "Also for all that is beneath it").shape(Shape::Flag)) }
+            @if is_folder {
+                (field("replicas", "Replicas").shape(Shape::Number).value(entry.replicas).hint("With 0 it follows the folder above."))
+                (field("recursive", "Make the same changes to all that is beneath it").shape(Shape::Flag).hint("Write the mode as a change, such as go-rwx, to leave the rest of each as it is."))
+            }
         }))
         @if is_folder && caller.admin {
             (call("PUT", route("quotas")).says("Saved").dialog("Quota", "The most that it may hold", "Save", quota_fields("", entry.quota.unwrap_or_default())))
@@ -216,7 +223,7 @@ fn actions(caller: &Caller, entry @ Entry { path, .. }: &Entry) -> Markup {
         @if let Some((above, _)) = path.split() {
             (call("POST", "moves").then("/files{path}").dialog("Move", "Move or rename it", "Move it", html! {
                 (fixed("from", Shape::Exact, path))
-                (field("to", "New path").value(path).required())
+                (field("to", "New path").value(path).required().hint("Its whole path, with its own name. Folders that are missing are made."))
             }))
             (call("DELETE", format_args!("{}?recursive=true", route("entries"))).then(at("/files", &above))
                 .confirm(format!("Move {path} to your trash?")).button("Remove", html! {}))

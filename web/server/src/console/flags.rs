@@ -5,12 +5,14 @@ use std::num::NonZero;
 
 use clap::{Arg, ArgAction, Args, Command};
 use maud::{Markup, html};
-use serde::Serialize;
 use serde_json::Value;
 use wasmill_job::Param;
 
 use super::forms::{Field, Shape, field};
 use super::parts::sentence;
+
+pub const PAIRS: &str =
+    " One NAME=VALUE on each line. Quote a value as JSON does to keep spaces around it, or line breaks.";
 
 /// The flags of a type, and the values that one of that type has.
 pub struct Flags {
@@ -21,15 +23,8 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn of<T: Args + Serialize>(settings: &T, prefix: &str) -> Flags {
-        let values = serde_json::to_value(settings).unwrap_or_default();
+    pub fn of<T: Args>(values: Value, prefix: &str) -> Flags {
         Flags { command: T::augment_args(Command::new("")), values, prefix: prefix.into() }
-    }
-
-    /// Has a setting be shown as this text.
-    pub fn spell(mut self, name: &str, text: Option<String>) -> Flags {
-        self.values[name] = text.into();
-        self
     }
 
     pub fn field(&self, name: &str, shape: Shape, hint: &str) -> Field {
@@ -72,7 +67,7 @@ impl Flags {
         let help = arg.get_help().map(ToString::to_string).unwrap_or_default().replace("; may be repeated", "");
         let help = help.replace(" [default: ", ". Default: ").trim_end_matches(']').to_owned();
         let how = match shape {
-            Shape::Pairs => " One NAME=VALUE on each line.",
+            Shape::Pairs => PAIRS,
             Shape::Lines => " One on each line.",
             Shape::List => " With commas between.",
             _ => "",
@@ -87,14 +82,18 @@ impl Flags {
     }
 }
 
-/// A value as it would be typed.
+/// A value as it would be typed. An item that a line would not keep whole is quoted.
 pub fn typed(value: &Value, between: &str) -> String {
+    let item = |item: &Value| match item.as_str() {
+        Some(text) if text.trim() == text && !text.starts_with('"') && !text.contains(char::is_control) => text.into(),
+        _ => item.to_string(),
+    };
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(|item| typed(item, ""))).join(between),
+        Value::Array(items) => Vec::from_iter(items.iter().map(item)).join(between),
         Value::Object(pairs) => {
-            Vec::from_iter(pairs.iter().map(|(name, it)| format!("{name}={}", typed(it, "")))).join(between)
+            Vec::from_iter(pairs.iter().map(|(name, it)| format!("{name}={}", item(it)))).join(between)
         }
         other => other.to_string(),
     }

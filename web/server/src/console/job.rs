@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::extract::State;
 use maud::{Markup, html};
 use wasmill_coordinator::Coordinator;
-use wasmill_job::{Cost, FailureInfo, JobId, JobInfo, JobState, Limit, Summary};
+use wasmill_job::{Cost, FailureInfo, JobId, JobInfo, JobState, Limit, Summary, Timeline};
 use wasmill_model::{Caller, Count, Fuel, Size, Use, counted};
 
 use super::forms::{Shape, call, field};
@@ -36,7 +36,7 @@ pub async fn page(Signed(caller): Signed, State(grid): Grid, Named(id): Named<Jo
                 section.card.note.warn { h2 { (advice.pattern.title()) } p { (advice.finding) } p.faint { (advice.remedy) } }
             }
         }
-        (card("Stages", stages(&job)))
+        (card("Stages", stages(&job, &timeline)))
         (card("Timeline", html! {
             @if timeline.spans.is_empty() { p.faint { "No task has run yet." } } @else { (charts::timeline(&timeline, job.seconds())) }
             @if !job.retries.is_empty() {
@@ -113,9 +113,11 @@ fn failure(job: &JobInfo, error: &str) -> Markup {
     }
 }
 
-fn stages(job: &JobInfo) -> Markup {
+fn stages(job: &JobInfo, timeline: &Timeline) -> Markup {
     let finished = &job.summary.stages;
     let present = job.progress.as_ref().filter(|it| it.tasks_done < it.tasks);
+    let is_unfinished = |name: &&String| job.ended.is_some() && finished.iter().all(|stage| stage.name != **name);
+    let last = timeline.spans.iter().map(|span| &span.stage).find(is_unfinished);
     let rows = html! {
         @for stage in finished {
             tr {
@@ -125,6 +127,7 @@ fn stages(job: &JobInfo) -> Markup {
                 td.number.wide { (duration(stage.task_seconds)) }
             }
         }
+        @if let Some(name) = last { tr { td { (name) } td colspan="3" { (jobs::state(job.state)) } } }
         @if let Some(it) = present {
             @let words = format!("{} of {}", Count(it.tasks_done), counted(it.tasks, "task"));
             tr {

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use maud::{Markup, html};
-use wasmill_model::{Count, NodeInfo, NodeState, Repair, Size, Space, Use, counted};
+use wasmill_model::{NodeInfo, NodeState, Repair, Size, Space, Use, counted};
 
 use super::forms::{Shape, call, field, fixed};
 use super::frame::{Page, Section};
@@ -38,6 +38,10 @@ pub fn disks(space: Space) -> Use {
     Use { used: space.used as f64, of: (space.used + space.free) as f64 }
 }
 
+pub fn unread(blocks: u64) -> String {
+    format!("No node in touch can give {}. Run wasmill admin fsck to name the files.", counted(blocks, "block"))
+}
+
 fn row(node: &NodeInfo) -> Markup {
     let (id, route, size) = (node.id, format!("nodes/{}", node.id), |bytes: f64| Size(bytes as u64));
     let tone = match node.state {
@@ -50,7 +54,7 @@ fn row(node: &NodeInfo) -> Markup {
     let is_draining = matches!(node.state, NodeState::Draining | NodeState::Drained);
     html! {
         tr {
-            td { "Node " (id) small.path { (node.address) } }
+            td { "Node " (id) small { (node.address) } }
             td { (badge(tone, node.state)) }
             td.wide { (node.rack) }
             td.wide { (node.node_group) }
@@ -76,13 +80,14 @@ fn row(node: &NodeInfo) -> Markup {
     }
 }
 
-fn mending(Repair { survey, copied, copied_bytes, postponed }: Repair) -> Markup {
+fn mending(Repair { survey, copied, copied_bytes, postponed, unreadable }: Repair) -> Markup {
     html! {
+        @if unreadable > 0 { p.alert.bad { (unread(unreadable)) } }
         @match survey {
             Some(survey) => (gauge(survey, Tone::Busy, format_args!("Going through all blocks: {:.0}%", 100.0 * survey.share()))),
             None if postponed == 0 => p { (badge(Tone::Good, "idle")) " No block is waiting for a replica that it could be given." },
             None => p { (badge(Tone::Warn, "waiting")) " " (counted(postponed, "block")) " will be tried again in a few seconds." },
         }
-        p.faint { "Replicas made since the latest survey began: " (Count(copied)) ", of " (Size(copied_bytes)) "." }
+        @if copied > 0 { p.faint { "The latest survey has made " (counted(copied, "replica")) ", of " (Size(copied_bytes)) " in all." } }
     }
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use maud::{Markup, html};
 use wasmill_api::LoadQuery;
 use wasmill_coordinator::{Coordinator, JobFilter};
-use wasmill_job::{JobInfo, JobState, Load};
+use wasmill_job::{DEFAULT_NODE_GROUP, JobInfo, JobState, Load};
 use wasmill_model::{Caller, NodeState, Size, Timestamp, Use, User, counted};
 
 use super::frame::{Page, Section};
@@ -27,7 +27,11 @@ pub async fn page(Signed(caller): Signed, State(grid): Grid, Filled(query): Fill
     let list = async |state| grid.list_jobs(&caller, &JobFilter { state, ..JobFilter::default() }).await;
     let (running, mut ended) = (list(Some(JobState::Running)).await?.items, list(None).await?.items);
     ended.retain(|job| job.state != JobState::Running);
-    let mut concerns = concerns(&grid, &caller, &me, &ended).await?;
+    let mut concerns = {
+        let failed = list(Some(JobState::Failed)).await?.items;
+        let others = running.iter().chain(&ended).filter(|job| job.state != JobState::Failed && !job.alerts.is_empty());
+        concerns(&grid, &caller, &me, others.chain(&failed).collect()).await?
+    };
     concerns.sort_by_key(|concern| concern.0);
     let body = html! {
         .tiles {
@@ -96,7 +100,7 @@ fn tiles(history: &[Load], seconds: u64) -> Markup {
     }
 }
 
-async fn concerns(grid: &Coordinator, caller: &Caller, me: &User, ended: &[JobInfo]) -> Result<Vec<Concern>> {
+async fn concerns(grid: &Coordinator, caller: &Caller, me: &User, troubled: Vec<&JobInfo>) -> Result<Vec<Concern>> {
     let mut all = if caller.admin { of_nodes(grid, caller).await? } else { Vec::new() };
     let mut add = |tone, subject: &str, address: &str, words| all.push((tone, subject.into(), address.into(), words));
     if !me.has_password && me.subject.is_none() {
@@ -129,8 +133,8 @@ async fn concerns(grid: &Coordinator, caller: &Caller, me: &User, ended: &[JobIn
         );
     }
     let is_recent =
-        |job: &&JobInfo| job.ended.is_some_and(|end| Timestamp::now().as_second() - end.as_second() < LATELY_SECONDS);
-    for job in ended.iter().filter(is_recent) {
+        |job: &&JobInfo| job.ended.is_none_or(|end| Timestamp::now().as_second() - end.as_second() < LATELY_SECONDS);
+    for job in troubled.into_iter().filter(is_recent).take(CONCERNS_SHOWN / 2) {
         let failure = (job.state == JobState::Failed).then(|| job.error.as_deref().unwrap_or("it failed"));
         for words in failure.into_iter().chain(job.alerts.iter().map(String::as_str)) {
             add(Tone::Bad, &format!("Job {}", job.id), &format!("/jobs/{}", job.id), html! { (words) });
@@ -145,6 +149,13 @@ async fn of_nodes(grid: &Coordinator, caller: &Caller) -> Result<Vec<Concern>> {
         |tone, subject: String, words: String| all.push((tone, subject, "/nodes".to_owned(), html! { (words) }));
     if nodes.is_empty() {
         add(Tone::Bad, "Nodes".into(), "The grid has no node yet, so it can store and run nothing. Add one.".into());
+    }
+    if !nodes.is_empty() && !nodes.iter().any(|node| node.cores.is_some() && node.node_group == DEFAULT_NODE_GROUP) {
+        add(
+            Tone::Warn,
+            "Nodes".into(),
+            "No node of the default group is taking tasks, so only jobs that name another can run.".into(),
+        );
     }
     for node in &nodes {
         let space = node.space.unwrap_or_default();
@@ -161,6 +172,9 @@ async fn of_nodes(grid: &Coordinator, caller: &Caller) -> Result<Vec<Concern>> {
             _ => continue,
         };
         add(tone, format!("Node {}", node.id), words);
+    }
+    if repair.unreadable > 0 {
+        add(Tone::Bad, "Data".into(), super::nodes::unread(repair.unreadable));
     }
     if repair.postponed > 0 {
         add(

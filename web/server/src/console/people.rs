@@ -19,6 +19,7 @@ const MEMBERS_SHOWN: usize = 20;
 #[derive(Deserialize)]
 pub struct Search {
     search: Option<String>,
+    group: Option<String>,
     after: Option<String>,
 }
 
@@ -41,7 +42,10 @@ pub async fn users(Signed(caller): Signed, State(grid): Grid, Filled(query): Fil
     users.retain(|user| {
         Some(&user.name) > query.after.as_ref() && user.groups.iter().any(|name| name.contains(&search))
     });
-    let address = |after: Option<&String>| with_query("/users", [("search", query.search.as_ref()), ("after", after)]);
+    users.retain(|user| query.group.as_ref().is_none_or(|group| user.groups.contains(group)));
+    let address = |after: Option<&String>| {
+        with_query("/users", [("search", query.search.as_ref()), ("group", query.group.as_ref()), ("after", after)])
+    };
     let rows = html! {
         @for user in users.iter().take(PAGE) {
             tr {
@@ -72,7 +76,8 @@ pub async fn users(Signed(caller): Signed, State(grid): Grid, Filled(query): Fil
             (field("admin", "An admin, who may see and change everything").shape(Shape::Flag))
         },
     );
-    Ok(framed(&caller, "Users", "Users", body).actions(add))
+    Ok(framed(&caller, "Users", query.group.map_or("Users".into(), |group| format!("Users in {group}")), body)
+        .actions(add))
 }
 
 pub async fn user(Signed(caller): Signed, State(grid): Grid, Named(name): Named<String>) -> Result<Page> {
@@ -89,9 +94,11 @@ pub async fn user(Signed(caller): Signed, State(grid): Grid, Named(name): Named<
                         li { span { (group) } (call("DELETE", format_args!("groups/{group}/members/{name}")).button("Leave", html! {})) }
                     }
                 }
-                (call("PUT", format_args!("groups/{{group}}/members/{name}")).dialog("Join a group", "Join a group", "Join", html! { (field(":group", "Group").required()) }))
-                " "
-                (call("PATCH", &route).dialog("Quota", "The most that the home may hold", "Save", quota_fields("quota/", user.quota)))
+                .actions {
+                    (call("PUT", format_args!("groups/{{group}}/members/{name}")).dialog("Join a group", "Join a group", "Join", html! { (field(":group", "Group").required()) }))
+                    (call("PATCH", &route).dialog("Quota", "The most that the home may hold", "Save", quota_fields("quota/", user.quota)))
+                    (call("PATCH", &route).patch().says("The quota is the groups' default").button("Use the groups' quota", fixed("quota", Shape::Text, "")))
+                }
             }))
             (card("Rights", call("PATCH", &route).patch().says("Saved").form("Save", html! {
                 (field("admin", "An admin, who may see and change everything").shape(Shape::Flag).value(user.admin))
@@ -122,10 +129,13 @@ pub async fn groups(Signed(caller): Signed, State(grid): Grid) -> Result<Page> {
     let rows = html! {
         @for group @ Group { name, members, quota, budget } in &groups {
             tr {
-                td { a href=(format!("/users?search={name}")) { (name) } }
+                td { a href=(format!("/users?group={name}")) { (name) } }
                 td.path {
-                    @for member in members.iter().take(MEMBERS_SHOWN) { a href=(format!("/users/{member}")) { (member) } " " }
-                    @if members.len() > MEMBERS_SHOWN { "and " (members.len() - MEMBERS_SHOWN) " more" }
+                    @for (index, member) in members.iter().take(MEMBERS_SHOWN).enumerate() {
+                        @if index > 0 { ", " }
+                        a href=(format!("/users/{member}")) { (member) }
+                    }
+                    @if members.len() > MEMBERS_SHOWN { " and " (members.len() - MEMBERS_SHOWN) " more" }
                 }
                 td.number.wide { (or_dash(quota.bytes.map(Size))) }
                 td.number.wide { (or_dash(*budget)) }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use axum::extract::State;
 use maud::{Markup, html};
-use wasmill_job::{DEFAULT_NODE_GROUP, Percent, PolicyVersion, QueueInfo, QueueShare, ROOT_QUEUE, queue_name};
+use wasmill_job::{
+    DEFAULT_NODE_GROUP, Percent, PolicyVersion, QueueInfo, QueueSettings, QueueShare, ROOT_QUEUE, queue_name,
+};
 use wasmill_model::{Count, Reason, Size, Use};
 
 use super::charts;
@@ -63,11 +65,14 @@ pub async fn one(Signed(caller): Signed, State(grid): Grid, Named(name): Named<S
         a.button href=(format!("/jobs?queue={name}")) { "Its jobs" }
         @if queue.may_administer {
             @let is_stopped = queue.settings.stopped == Some(true);
-            (call("PATCH", &route).button(if is_stopped { "Start" } else { "Stop" }, fixed("stopped", Shape::Flag, !is_stopped)))
-            @if name != ROOT_QUEUE { (call("DELETE", &route).then("/queues").confirm(format!("Remove queue {name}?")).button("Remove", html! {})) }
+            @if is_stopped == queue.stopped {
+                (call("PATCH", &route).button(if is_stopped { "Start" } else { "Stop" }, fixed("stopped", Shape::Flag, !is_stopped)))
+            }
+            @if queue.is_leaf { (call("DELETE", &route).then("/queues").confirm(format!("Remove queue {name}?")).button("Remove", html! {})) }
         }
     };
-    let heading = html! { "Queue " (name) @if queue.stopped { " " (badge(Tone::Warn, "stopped")) } };
+    let how = if queue.settings.stopped == Some(true) { "stopped" } else { "stopped, since one above it is" };
+    let heading = html! { "Queue " (name) @if queue.stopped { " " (badge(Tone::Warn, how)) } };
     Ok(Page::new(&caller, Section::Queues, format!("Queue {name}"), body).heading(heading).actions(actions).live(2))
 }
 
@@ -120,7 +125,10 @@ fn users(share: &QueueShare) -> Markup {
 }
 
 fn settings(queue: &QueueInfo, all: &[QueueInfo]) -> Markup {
-    let flags = Flags::of(&queue.settings, &format!("{}/", queue.name));
+    let flags = Flags::of::<QueueSettings>(
+        serde_json::to_value(&queue.settings).unwrap_or_default(),
+        &format!("{}/", queue.name),
+    );
     let parent = |name: &str| (name != ROOT_QUEUE).then(|| name.rsplit_once('.').map(|(above, _)| above.to_owned()));
     let siblings =
         all.iter().filter(|it| it.may_administer && it.name != queue.name && parent(&it.name) == parent(&queue.name));

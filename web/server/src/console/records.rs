@@ -4,12 +4,14 @@ use axum::extract::State;
 use maud::html;
 use wasmill_api::{AuditQuery, UsageQuery};
 use wasmill_job::Listed;
-use wasmill_model::{AuditKind, Count, Fuel, Size, Use};
+use wasmill_model::{AuditKind, Count, Fuel, Reason, Size, Use};
 
 use super::Filled;
 use super::forms::field;
 use super::frame::Page;
-use super::parts::{Tone, badge, budget_use, budgets, card, empty, gauge, or_dash, pager, table, time, with_query};
+use super::parts::{
+    Tone, badge, budget_use, budgets, card, empty, gauge, or_dash, pager, sentence, table, time, with_query,
+};
 use super::people::framed;
 use crate::extract::Signed;
 use crate::queues::usage_filter;
@@ -18,7 +20,12 @@ use crate::{Grid, Result};
 const MOST_SHOWN: usize = 500;
 
 pub async fn usage(Signed(caller): Signed, State(grid): Grid, Filled(query): Filled<UsageQuery>) -> Result<Page> {
-    let (report, mut spent) = (grid.usage(&caller, usage_filter(&query)?).await?, grid.budgets(&caller).await?);
+    let (report, mut spent) =
+        (async { grid.usage(&caller, usage_filter(&query)?).await }.await, grid.budgets(&caller).await?);
+    let (report, mistake) = match report {
+        Err(it) if matches!(it.reason, Reason::Invalid | Reason::NotFound) => (Vec::new(), Some(sentence(&it.detail))),
+        report => (report?, None),
+    };
     spent.sort_by(|a, b| budget_use(b).share().total_cmp(&budget_use(a).share()));
     let most = report.iter().map(|row| row.fuel).max().unwrap_or(0) as f64;
     let rows = html! {
@@ -45,7 +52,8 @@ pub async fn usage(Signed(caller): Signed, State(grid): Grid, Filled(query): Fil
             button { "Show" }
         }
         (card(if query.from.is_none() && query.to.is_none() { "This month, in UTC" } else { "In those days, in UTC" }, html! {
-            @if report.is_empty() { (empty("Nothing was used then", html! { "Try more days." })) } @else {
+            @if let Some(mistake) = mistake { p.alert.bad { (mistake) } }
+            @else if report.is_empty() { (empty("No usage matches", html! { "Try more days, or another user or queue." })) } @else {
                 (table("Usage", &["Of", "Fuel", "#Core-seconds", "#~GiB-seconds", "#~Stored at most"], rows))
             }
             @if report.len() > MOST_SHOWN { p.faint { "The download has " (report.len() - MOST_SHOWN) " more rows." } }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use axum::extract::State;
 use maud::html;
 use wasmill_api::AfterQuery;
-use wasmill_job::{JobId, JobState, Listed};
+use wasmill_job::{Ending, JobId, JobState, Listed, TaskInfo};
 use wasmill_model::{Count, Fuel, GridPath, Kind, Reason, Size};
 
 use super::frame::Page;
 use super::job::framed;
-use super::parts::{Tone, at, badge, card, code, duration, empty, pager, path_link, table};
+use super::parts::{Tone, at, badge, card, code, duration, empty, or_dash, pager, path_link, table};
 use super::{Filled, files};
 use crate::extract::{Named, Signed};
 use crate::{Grid, Result};
@@ -26,6 +26,11 @@ pub async fn tasks(
 ) -> Result<Page> {
     let (job, Listed { items, next }) =
         (grid.job(&caller, id, Duration::ZERO).await?, grid.tasks(&caller, id, after).await?);
+    // They end the last page, which may be far away.
+    let mut running =
+        if after.is_none() && next.is_some() { grid.timeline(&caller, id).await?.spans } else { Vec::new() };
+    running.retain(|span| span.ending == Ending::Running);
+    let items = Vec::from_iter(running.into_iter().map(TaskInfo::from).chain(items));
     let rows = html! {
         @for task in &items {
             tr {
@@ -34,7 +39,7 @@ pub async fn tasks(
                 td.number { (duration(task.start)) }
                 td.number { (duration(task.seconds)) }
                 @if let Some(usage) = task.usage {
-                    td.number { (Size(usage.input_bytes)) }
+                    td.number { (or_dash((usage.input_bytes > 0).then_some(Size(usage.input_bytes)))) }
                     td.number { (Count(usage.shuffle_records + usage.output_records)) }
                     td.number { (format!("{:#}", Fuel(usage.fuel))) }
                     td.number { (Size(usage.peak_guest_memory)) }
