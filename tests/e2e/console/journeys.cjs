@@ -90,7 +90,7 @@ const journeys = {
     await it.sees("counts", "h1");
     await it.press("Trash");
     await it.press("Restore");
-    await it.sees("Your trash is empty");
+    await it.sees("Restored /home/admin/counts");
     await it.go(`/jobs/${json("job ls")[0].id}`);
     await it.press("Rerun");
     await it.sees("Submit a job", "h1");

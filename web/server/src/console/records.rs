@@ -27,6 +27,7 @@ pub async fn usage(Signed(caller): Signed, State(grid): Grid, Filled(query): Fil
         report => (report?, None),
     };
     spent.sort_by(|a, b| budget_use(b).share().total_cmp(&budget_use(a).share()));
+    let is_valid = usage_filter(&query).is_ok();
     let most = report.iter().map(|row| row.fuel).max().unwrap_or(0) as f64;
     let rows = html! {
         @for row in report.iter().take(MOST_SHOWN) {
@@ -44,7 +45,7 @@ pub async fn usage(Signed(caller): Signed, State(grid): Grid, Filled(query): Fil
     let body = html! {
         form.filters role="search" action="/usage" {
             @for (name, title, value) in [("from", "From", &query.from), ("to", "To", &query.to)] {
-                label { span { (title) } input type="date" name=(name) value=[value]; }
+                label { span { (title) } input type="date" name=(name) value=[value.as_ref().filter(|_| is_valid)]; }
             }
             (field("user", "User or group").maybe(query.user.as_ref()))
             (field("queue", "Queue").maybe(query.queue.as_ref()))
