@@ -180,7 +180,7 @@ fn the_summary_tells_what_was_done() {
 #[test]
 fn counters_do_not_overflow() {
     let text = String::from_utf8(Site::with_input("large counts").succeed(":obey").stdout).unwrap();
-    assert_mentions(&text, &[&format!("large: {}", 3 * i128::from(i64::MAX))]);
+    assert_mentions(&text, &[&format!("large: {}", wasmill_model::Count(3 * i128::from(i64::MAX)))]);
 }
 
 #[test]

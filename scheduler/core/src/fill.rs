@@ -119,8 +119,7 @@ impl Scheduler {
             if let Some((index, node, amount)) = nearest(pool, stage, &nodes) {
                 return Some(Choice::Start(TaskId { job: id, stage: at, index }, node, amount));
             }
-            let is_overtaken =
-                nodes.is_empty() && now >= job.last_served + RESERVE_AFTER && !pool.reserving.contains(&job.terms.user);
+            let is_overtaken = nodes.is_empty() && now >= job.last_served + RESERVE_AFTER && job.may_reserve(pool);
             let mut roomiest = pool.slots.with_free_memory().take(if is_overtaken { NODES_TRIED } else { 0 });
             let is_open = |place: &Place| !pool.slots.is_reserved(place.0) && deserves_room(pool, job, place.0);
             roomiest.find(is_open).map(|place| Choice::Reserve(id, place.0))

@@ -25,8 +25,8 @@ pub struct Pool {
     pub urgent: BTreeSet<JobId>,
     /// The nodes that owe some job room.
     pub promising: BTreeSet<NodeId>,
-    /// The users for whom room is being kept, each on one node.
-    pub reserving: BTreeSet<String>,
+    /// The queues and users for whom room is being kept, each on one node.
+    reserving: BTreeSet<[String; 2]>,
 }
 
 #[derive(Debug)]
@@ -105,17 +105,25 @@ impl Job {
         }
     }
 
+    pub fn may_reserve(&self, pool: &Pool) -> bool {
+        self.reserved.is_none() && !pool.reserving.contains(&self.holder())
+    }
+
     pub fn reserve(&mut self, pool: &mut Pool, node: NodeId) {
         pool.slots.reserve(node, self.wanting().map(|(_, stage)| stage.need));
-        pool.reserving.insert(self.terms.user.clone());
+        pool.reserving.insert(self.holder());
         self.reserved = Some(node);
     }
 
     pub fn give_up_reservation(&mut self, pool: &mut Pool) {
         if let Some(node) = self.reserved.take() {
             pool.slots.reserve(node, None);
-            pool.reserving.remove(&self.terms.user);
+            pool.reserving.remove(&self.holder());
         }
+    }
+
+    fn holder(&self) -> [String; 2] {
+        [self.terms.queue.clone(), self.terms.user.clone()]
     }
 }
 

@@ -65,6 +65,7 @@ pub fn terms_set(state: &mut Scheduler, now: Timestamp, id: JobId, terms: Terms)
         state.jobs.insert(id, Job::new(now, terms, (Default::default(), pool, 0)));
         return attach(state, id, Amount::default());
     };
+    job.give_up_reservation(&mut state.pools[job.pool]);
     state.admissions.tally(&state.queues, id, job, -1);
     if std::mem::replace(&mut job.terms, terms.clone()).queue == terms.queue {
         state.admissions.tally(&state.queues, id, job, 1);

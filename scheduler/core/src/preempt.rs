@@ -15,7 +15,7 @@ use crate::{Action, Scheduler, Timestamp, fill};
 pub const GRACE: Duration = Duration::from_millis(500);
 
 /// Once the newest attempts of so many nodes have been too few, older ones on the next are taken with its newest.
-const NODES_PASSED: usize = 32;
+const NODES_PASSED: usize = 256;
 
 /// The attempts that might be taken, oldest first, and those of each node.
 struct Victims {

@@ -27,11 +27,13 @@ impl Shares {
         ranks.into_iter().map(|rank| Claimant { share: rank.share, looks_everywhere: false }).collect()
     }
 
-    /// Whether some rival of a queue's, or of one above it, would be no better off with one more task than it is now.
+    /// Whether a queue, or one above it, is far from its guarantee and has a rival that is further still. Near it,
+    /// evening them out would only strand memory.
     pub fn is_ahead(&self, queue: ShareId) -> bool {
         self.lineage(queue).any(|id| {
             let is_behind = |rival| self.load_with(rival, Amount::CORE) <= self.load_with(id, Amount::default());
-            self.rival_of(id).is_some_and(|rival| !self[rival].is_standing && is_behind(rival))
+            self.dominant(self[id].used) < 0.75 * self.in_cores(self[id].weight)
+                && self.rival_of(id).is_some_and(|rival| !self[rival].is_standing && is_behind(rival))
         })
     }
 
