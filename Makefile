@@ -63,6 +63,6 @@ bench: build test-guests
 dist: build
 	rm -rf $(TARGET)/dist
 	mkdir -p $(TARGET)/dist/$(RELEASE)
-	cp -R $(WASMILL) $(TARGET)/guests README.md CHANGELOG.md LICENSE docs $(TARGET)/dist/$(RELEASE)/
+	cp -R $(WASMILL) $(TARGET)/guests README.md CHANGELOG.md LICENSE docs screenshots $(TARGET)/dist/$(RELEASE)/
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(RELEASE).tar.gz $(RELEASE)
 	@echo "Packed $(TARGET)/dist/$(RELEASE).tar.gz"

@@ -29,9 +29,7 @@ def enlarge(ours: Grid, small: int, large: int) -> None:
         database.execute("UPDATE jobs SET id = id + ?1", [10 * JOBS])
         database.execute("UPDATE tasks SET job = job + ?1", [10 * JOBS])
         small, large = small + 10 * JOBS, large + 10 * JOBS
-        text = (
-            "SELECT n, owner, state, queue, n || words, ended, info, timeline, bulk FROM copies, jobs WHERE id = ?"
-        )
+        text = "SELECT n, owner, state, queue, n || words, ended, info, timeline, bulk FROM copies, jobs WHERE id = ?"
         database.execute(f"{numbers} INSERT INTO jobs {text}", [JOBS, small])
         last, count = database.execute("SELECT MAX(number), COUNT(*) FROM tasks WHERE job = ?", [large]).fetchone()
         text = "SELECT job, number + n, stage, node, started, microseconds, usage, log FROM copies, tasks"
