@@ -15,7 +15,7 @@ RELEASE = wasmill-$(lastword $(shell $(WASMILL) --version))-$(shell uname -sm | 
 wasm_cargo = CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=-Ctarget-feature=+simd128 $(TOOL) wasm-cargo $(1) \
 	--locked --release --target $(WASM) --target-dir $(TARGET)/wasm --manifest-path $(2)/Cargo.toml
 
-.PHONY: build examples test-guests demo test lint bench dist
+.PHONY: build examples test-guests demo test lint fuzz bench dist
 .NOTPARALLEL:
 
 # The whole workspace, because one package alone would build wasmtime again with other features.
@@ -54,6 +54,11 @@ lint:
 	$(TOOL) mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/bench
 	$(TOOL) biome ci --error-on-warnings --indent-style=space --line-width=120 $(SCRIPTS)
 	$(TOOL) shellcheck tests/demo.sh .ci/run .ci/tool
+
+# The tests that damage files, batches, segments and blocks at random, with a new seed and many more cases.
+fuzz: CASES ?= 300000
+fuzz:
+	PROPTEST_CASES=$(CASES) PROPTEST_RNG_SEED=$$(date +%s) $(CARGO) test --locked --release --workspace --tests -- fuzz
 
 # All of it, or some parts: make bench PART='workloads native'
 # To time only Wasmill, on some workloads: make bench PART='submit --alone --workloads tiny sort'

@@ -18,6 +18,7 @@ from pathlib import Path
 import duckdb
 
 import console
+import formats
 import inputs
 import jobs
 import peers
@@ -127,6 +128,8 @@ PARTS: dict[str, Callable[[Wasmill], Rows]] = {
     "tree": tree,
     "scale": scale,
     "jvm": lambda wasmill: beside(peers.ON_JVM, wasmill),
+    "formats": formats.speed,
+    "readback": formats.read_back,
     "submit": jobs.submit,
     "tasks": jobs.tasks,
     "placements": tenants.placements,
@@ -146,7 +149,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", type=Path, help="the folder that `make build` filled")
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(PARTS)}; all by default")
-    tuning = parser.add_argument_group("for the parts workloads, jvm and submit")
+    tuning = parser.add_argument_group("for the parts workloads, jvm, formats and submit")
     tuning.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="only these")
     tuning.add_argument("--alone", action="store_true", help="run no peer, check no target, and show each digest")
     args = parser.parse_args()

@@ -18,11 +18,11 @@ pub enum Mishap {
     Refusal,
     /// Its executor is killed, perhaps after it has written everything.
     Kill,
-    /// If it is a reduce, a segment is deleted.
+    /// If it reads segments, a segment is deleted.
     LostSegment,
-    /// If it is a reduce, a segment is cut short.
+    /// If it reads segments, a segment is cut short.
     CutSegment,
-    /// If it is a reduce, every byte after the first run's header is changed in one segment.
+    /// If it reads segments, every byte after the first run's header is changed in one segment.
     DamagedSegment,
 }
 
@@ -63,8 +63,9 @@ pub fn run(
     let root = site.path("");
     let before_start = Mutex::new(move |task: &Task| {
         let mishap = before_start(task)?;
-        if let Work::Reduce(reduce) = &task.work {
-            let segment = format!("{}.segment", reduce.segments[reduce.buckets.start as usize % reduce.segments.len()]);
+        let index = if let Work::Reduce(it) = &task.work { it.buckets.start as usize % it.segments.len() } else { 0 };
+        if let Some((_, hash)) = task.segment(index) {
+            let segment = format!("{hash}.segment");
             fs::read_dir(&root).unwrap().for_each(|folder| harm(folder.unwrap().path().join(&segment), mishap));
         }
         Some(mishap)

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
 use wasmill_driver::Tuning;
 
@@ -56,18 +55,6 @@ fn a_record_may_span_many_splits_but_not_pass_the_limit() {
     fs::remove_dir_all(site.path("out")).unwrap();
     site.write("in", ["a\n", &"x".repeat((128 << 20) + 1), "\nb\n"].concat());
     assert_mentions(&site.fail(":length"), &["in: the line at byte 2", "128 MiB"]);
-}
-
-#[test]
-fn hadoops_line_reader_files_give_hadoops_records() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/formats/hadoop-linereader");
-    // They are another project's, so they are used only where they have been put beside this one.
-    let Ok(spanning) = fs::read(folder.join("recordSpanningMultipleSplits.txt")) else { return };
-    let site = Site::with_input(spanning);
-    let tuning = Tuning { split: Some(10), ..Tuning::default() };
-    assert_eq!(grid::run(&site, &probe_job(&site, "length"), (tuning, 2), |_| None).unwrap().usage.input_records, 4);
-    let marked = Site::with_input(fs::read(folder.join("testBOM.txt")).unwrap()).run(":pairs");
-    assert!(matches!(marked.lines().collect::<Vec<_>>()[..], [first, second] if first == second));
 }
 
 #[test]
@@ -139,7 +126,7 @@ fn links_are_followed_unless_they_lead_to_what_is_read_anyway() {
 
 #[test]
 fn an_input_that_gives_no_text_is_an_error_that_names_it() {
-    let site = with_files(&["in", "hidden/.a", "logs/a.GZ", "table.parquet"]);
+    let site = with_files(&["in", "hidden/.a"]);
     for input in ["missing", "*.none", "hidden", "in/below"] {
         assert_mentions(
             &site.fail(&format!("@sort -i in -i {input}")),
@@ -148,8 +135,6 @@ fn an_input_that_gives_no_text_is_an_error_that_names_it() {
     }
     assert_mentions(&site.fail("@sort -i a[z"), &["a[z", "glob"]);
     assert_mentions(&site.fail("@sort -i /dev/null"), &["/dev/null is not a regular file"]);
-    assert_mentions(&site.fail("@sort -i logs"), &["logs/a.GZ is a gzip file"]);
-    assert_mentions(&site.fail("@sort -i table.parquet"), &["table.parquet is a Parquet file"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod advice;
 mod bad_modules;
 mod examples;
 mod failures;
+mod formats;
 mod grid;
 mod inputs;
 mod jobs;

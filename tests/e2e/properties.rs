@@ -12,7 +12,7 @@ use crate::site::{Site, lines, scatter, sorted_lines};
 
 type Files = Vec<Vec<(String, i64)>>;
 
-fn config(cases: u32) -> ProptestConfig {
+pub fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),
@@ -22,7 +22,7 @@ fn config(cases: u32) -> ProptestConfig {
     }
 }
 
-fn tuning() -> impl Strategy<Value = Tuning> {
+pub fn tuning() -> impl Strategy<Value = Tuning> {
     let size = |small: usize| prop_oneof![1..small, small..40 * small];
     (60u64..3000, size(60), size(300), size(300), size(500)).prop_map(|(split, batch, combine, spill, sort)| Tuning {
         split: Some(split),

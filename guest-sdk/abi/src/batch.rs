@@ -27,7 +27,7 @@ pub struct Entry {
     pub key: Span,
     /// The value.
     pub value: Span,
-    /// In grouped input: this record has the key of the one before it. Ignored in output.
+    /// In grouped input: this record has the key of the one before it. In rows: [`Row::is_open`](crate::Row).
     pub continues: bool,
 }
 
@@ -236,6 +236,22 @@ impl Span {
     /// The span of an absent value.
     pub const ABSENT: Span = Span { at: 0, word: 0 };
 
+    /// The bytes in an encoded span.
+    pub const SIZE: usize = 8;
+
+    /// Reads two little-endian words.
+    #[inline(always)]
+    pub fn decode(bytes: &[u8; Span::SIZE]) -> Span {
+        let words = u64::from_le_bytes(*bytes);
+        Span { at: words as u32, word: (words >> 32) as u32 }
+    }
+
+    /// The reverse of [`Span::decode`].
+    #[inline(always)]
+    pub fn encode(self) -> [u8; Span::SIZE] {
+        (u64::from(self.word) << 32 | u64::from(self.at)).to_le_bytes()
+    }
+
     /// A field of `len` bytes at offset `at`.
     #[inline(always)]
     pub fn new(at: usize, len: usize, kind: Kind) -> Span {
@@ -294,7 +310,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn a_checked_batch_can_be_read_whole(words in prop::collection::vec([0u32..20, 0..40, 0..20, 0..40], 0..3)) {
+        fn fuzz_a_checked_batch_can_be_read_whole(words in prop::collection::vec([0u32..20, 0..40, 0..20, 0..40], 0..3)) {
             let entries: Vec<_> = words
                 .iter()
                 .map(|w| Entry { key: Span { at: w[0], word: w[1] }, value: Span { at: w[2], word: w[3] }, continues: false })

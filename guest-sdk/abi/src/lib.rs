@@ -4,8 +4,12 @@
 
 mod batch;
 mod field;
+pub mod partition;
+mod row;
 pub mod tagged;
 
+#[cfg(not(target_family = "wasm"))]
+pub mod json;
 #[cfg(not(target_family = "wasm"))]
 pub mod number;
 #[cfg(not(target_family = "wasm"))]
@@ -13,6 +17,7 @@ pub mod text;
 
 pub use batch::{Batch, BatchBuffer, Entry, Header, Origin, Span};
 pub use field::{Field, Kind, Malformed, push_varint, read_varint};
+pub use row::Row;
 
 /// The import module of this version of the ABI.
 pub const MODULE: &str = "wasmill_v1";

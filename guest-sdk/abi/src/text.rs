@@ -1,10 +1,7 @@
 //! Records as lines of text: for output files, for stream modules and for messages.
 
-use crate::tagged::{Reader, Token, unescape, unreverse};
+use crate::tagged::{MAX_DEPTH, Reader, TOO_DEEP, Token, unescape, unreverse};
 use crate::{Batch, Entry, Field, Kind, Malformed, Span};
-
-/// Deeper than any type that a person writes, and shallow enough for any stack.
-const MAX_DEPTH: u32 = 128;
 
 /// Appends `key<TAB>value` and a newline, or just the key where there is no value.
 #[inline(always)]
@@ -19,6 +16,7 @@ pub fn push_line(batch: Batch, entry: Entry, out: &mut Vec<u8>) -> Result<(), Ma
 }
 
 /// Appends a field. A list's items have tabs between them, and those of lists within it, commas.
+/// An object is written as JSON.
 pub fn push_field(field: Field, out: &mut Vec<u8>) -> Result<(), Malformed> {
     match field.kind {
         Kind::Absent => {}
@@ -82,7 +80,7 @@ fn push_list(reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -> Result<(), M
 }
 
 #[inline(always)]
-fn push_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -> Result<(), Malformed> {
+pub(crate) fn push_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -> Result<(), Malformed> {
     match token {
         Token::Unsigned(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
         Token::Bytes(bytes) => out.extend_from_slice(bytes),
@@ -93,25 +91,23 @@ fn push_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -
 
 fn push_rarer_item(token: Token, reader: &mut Reader, depth: u32, out: &mut Vec<u8>) -> Result<(), Malformed> {
     match token {
-        _ if depth > MAX_DEPTH => return Err(Malformed("a tagged field is nested more than 128 deep")),
+        _ if depth > MAX_DEPTH => return Err(TOO_DEEP),
         Token::Null | Token::Unsigned(_) | Token::Bytes(_) => {}
         Token::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
         Token::Negative(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
         Token::Float(value) => out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes()),
         Token::Escaped(bytes) => out.extend(unescape(bytes)),
         Token::List => push_list(reader, depth, out)?,
+        Token::Object => crate::json::push_item(token, reader, depth, out)?,
         Token::End => return Err(Malformed("a tagged field ends a list that it never began")),
         Token::Reversed(bytes) => {
             let item = unreverse(bytes);
             let mut reader = Reader::new(&item);
-            match reader.token()? {
-                Token::Reversed(_) => return Err(Malformed("a tagged item is reversed twice")),
-                token => push_item(token, &mut reader, depth, out)?,
-            }
+            push_item(reader.unreversed_token()?, &mut reader, depth, out)?;
         }
         Token::Variant => {
-            let (_index, name) = (reader.token()?, reader.token()?);
-            out.extend_from_slice(&name.bytes().ok_or(Malformed("an enum variant has no name"))?);
+            let (_index, name) = (reader.token()?, reader.name()?);
+            out.extend_from_slice(&name);
             let content = reader.token()?;
             if !matches!(content, Token::Null) {
                 out.push(separator(depth));
@@ -136,8 +132,8 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_bytes_print_in_proportion_or_are_refused(
-            bytes in prop::collection::vec(prop::sample::select(&[0u8, 1, 3, 0x0c, 0x13, 0x15, 0x21, 0x30, 0x31, 0x40, 0x50, 0x60, 0x9f, 0xea, 0xff][..]), 0..14),
+        fn fuzz_any_bytes_print_in_proportion_or_are_refused(
+            bytes in prop::collection::vec(prop::sample::select(&[0u8, 1, 3, 0x0c, 0x13, 0x15, 0x21, 0x30, 0x31, 0x40, 0x41, 0x50, 0x60, 0x9f, 0xea, 0xff][..]), 0..14),
             kind in 2u32..4,
         ) {
             let mut text = Vec::new();

@@ -17,6 +17,13 @@ pub trait Decode<'a>: Sized {
     /// Reads the item that opens with `first`.
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self>;
 
+    /// Reads text that has other bytes after it, which makes a number quicker to parse.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_text(text: Text<'a>) -> Result<Self> {
+        Self::decode(Token::Bytes(text.as_bytes()), &mut Reader::default())
+    }
+
     /// Bytes as a list of `Self`, which lets `Vec<u8>` differ from other lists.
     #[doc(hidden)]
     fn bytes_as_vec(_: Cow<[u8]>) -> Option<Vec<Self>> {
@@ -69,7 +76,8 @@ impl Decode<'_> for bool {
     fn decode(first: Token, _: &mut Reader) -> Result<bool> {
         match first {
             Token::Bool(value) => Ok(value),
-            Token::Bytes(text) => Text::new(text).parse(),
+            // A spreadsheet writes TRUE, and Python True.
+            Token::Bytes(text) => Text::new(&text.to_ascii_lowercase()).parse(),
             _ => Err(mismatch("bool", first)),
         }
     }
@@ -86,6 +94,11 @@ macro_rules! integers {
                     Token::Bytes(text) => Text::new(text).parse(),
                     _ => Err(mismatch(type_name::<Self>(), first)),
                 }
+            }
+
+            #[inline(always)]
+            fn from_text(text: Text) -> Result<Self> {
+                text.parse()
             }
 
             $($more)*
@@ -137,6 +150,11 @@ impl<'a> Decode<'a> for Text<'a> {
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self> {
         <&[u8]>::decode(first, rest).map(Text::new)
     }
+
+    #[inline(always)]
+    fn from_text(text: Text<'a>) -> Result<Self> {
+        Ok(text)
+    }
 }
 
 impl<'a> Decode<'a> for &'a str {
@@ -163,6 +181,11 @@ impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
     #[inline]
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self> {
         if matches!(first, Token::Null) { Ok(None) } else { T::decode(first, rest).map(Some) }
+    }
+
+    #[inline(always)]
+    fn from_text(text: Text<'a>) -> Result<Self> {
+        T::from_text(text).map(Some)
     }
 }
 
@@ -235,6 +258,7 @@ pub(crate) fn mismatch(wanted: &str, found: Token) -> Error {
         Token::Float(value) => format!("the float {value}"),
         Token::Bytes(_) | Token::Escaped(_) => "text".to_owned(),
         Token::List => "a list or tuple".to_owned(),
+        Token::Object => "an object".to_owned(),
         Token::End => "the end of the tuple".to_owned(),
         Token::Variant => "an enum".to_owned(),
         Token::Reversed(_) => "a `Reverse`".to_owned(),

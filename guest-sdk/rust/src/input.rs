@@ -1,5 +1,6 @@
 //! What a function is given: lines for a map, and groups for a reduce.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
@@ -47,6 +48,14 @@ impl<'a> Line<'a> {
     #[inline]
     pub fn path(self) -> Text<'a> {
         Text::new(self.origin.path)
+    }
+
+    /// The value of the folder `key=value` in that path, if there is one and it is not null.
+    pub fn partition(self, key: &str) -> Option<Cow<'a, str>> {
+        Some(match wasmill_abi::partition::find(self.origin.path, key.as_bytes())?? {
+            Cow::Borrowed(value) => String::from_utf8_lossy(value),
+            Cow::Owned(value) => String::from_utf8_lossy(&value).into_owned().into(),
+        })
     }
 
     /// Whether this is the first line of its file, as a header is.
@@ -161,13 +170,27 @@ pub(crate) fn each_line(incoming: Incoming, mut visit: impl FnMut(Line) -> Resul
 
 /// Calls `visit` on every record's key, with its batch's origin and its index there.
 #[inline(always)]
-pub(crate) fn each_record(mut incoming: Incoming, mut visit: impl FnMut(Key, &Origin, usize) -> Result) -> Result {
+pub(crate) fn each_record(incoming: Incoming, mut visit: impl FnMut(Key, &Origin, usize) -> Result) -> Result {
+    each_entry(
+        incoming,
+        #[inline(always)]
+        |bytes, Entry { key, .. }, origin, index| {
+            let text = Text { onward: &bytes[key.at as usize..], len: key.size() };
+            visit(Key { text, kind: key.kind() }, origin, index)
+        },
+    )
+}
+
+#[inline(always)]
+pub(crate) fn each_entry(
+    mut incoming: Incoming,
+    mut visit: impl FnMut(&[u8], Entry, &Origin, usize) -> Result,
+) -> Result {
     while incoming.advance() {
         let (batch, origin) = (Batch { bytes: incoming.bytes(), entries: incoming.entries() }, incoming.origin());
-        for (index, Entry { key, .. }) in batch.iter().enumerate() {
+        for (index, entry) in batch.iter().enumerate() {
             incoming.point_at(index);
-            let text = Text { onward: &batch.bytes[key.at as usize..], len: key.size() };
-            visit(Key { text, kind: key.kind() }, &origin, index)?;
+            visit(batch.bytes, entry, &origin, index)?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use wasmill_abi::PARTS_VARIABLE;
 
 use crate::exchange::{Exchange, Incoming};
-use crate::{Emitter, Key, Line, Result, Values, host, input, task};
+use crate::{Emitter, Key, Line, Result, Row, Values, host, input, row, task};
 
 /// A map function with state. A plain `fn(Line, &mut Emitter) -> Result` is one too.
 pub trait Map {
@@ -11,6 +11,17 @@ pub trait Map {
     fn map(&mut self, line: Line, out: &mut Emitter) -> Result;
 
     /// Called after the task's last line.
+    fn finish(&mut self, _out: &mut Emitter) -> Result {
+        Ok(())
+    }
+}
+
+/// The same for rows. A plain `fn(Row, &mut Emitter) -> Result` is one too.
+pub trait MapRows {
+    /// Called for each row of a task's input.
+    fn map(&mut self, row: Row, out: &mut Emitter) -> Result;
+
+    /// Called after the task's last row.
     fn finish(&mut self, _out: &mut Emitter) -> Result {
         Ok(())
     }
@@ -71,6 +82,7 @@ pub enum Function {
 #[must_use]
 pub struct Job {
     map: Body,
+    pub(crate) takes_rows: bool,
     combine: Option<Body>,
     reduce: Option<Body>,
     partition: Option<Body>,
@@ -85,6 +97,13 @@ impl<F: FnMut(Line, &mut Emitter) -> Result> Map for F {
     #[inline(always)]
     fn map(&mut self, line: Line, out: &mut Emitter) -> Result {
         self(line, out)
+    }
+}
+
+impl<F: FnMut(Row, &mut Emitter) -> Result> MapRows for F {
+    #[inline(always)]
+    fn map(&mut self, row: Row, out: &mut Emitter) -> Result {
+        self(row, out)
     }
 }
 
@@ -108,7 +127,27 @@ impl Job {
             input::each_line(incoming, |line| state.map(line, out))?;
             state.finish(out)
         });
-        Job { map, combine: None, reduce: None, partition: None, combiner: None, order: None, reducers: None }
+        Job::new(map, false)
+    }
+
+    /// A job that calls `map` on each row of a `--format` whose records have fields.
+    pub fn map_rows(map: impl Fn(Row, &mut Emitter) -> Result + Copy + 'static) -> Job {
+        Job::map_rows_with(move || Ok(map))
+    }
+
+    /// The same, with a `set_up` that each map task calls once.
+    pub fn map_rows_with<M: MapRows>(set_up: impl Fn() -> Result<M> + 'static) -> Job {
+        let map: Body = Box::new(move |incoming, out| {
+            let mut state = set_up()?;
+            row::each_row(incoming, |row| state.map(row, out))?;
+            state.finish(out)
+        });
+        Job::new(map, true)
+    }
+
+    fn new(map: Body, takes_rows: bool) -> Job {
+        let (combine, reduce, partition, combiner, order, reducers) = Default::default();
+        Job { map, takes_rows, combine, reduce, partition, combiner, order, reducers }
     }
 
     /// Calls `reduce` on each key and its values.
@@ -197,6 +236,9 @@ impl Job {
             if self.body(function).is_some() {
                 out.emit("function", name(&function));
             }
+        }
+        if self.takes_rows {
+            out.emit("input", "rows");
         }
         self.combiner.inspect(|combiner| out.emit("combiner", name(combiner)));
         self.order.inspect(|order| out.emit("order", name(order)));

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::SystemTime;
 
 use wasmill_abi::number::{Fold, Number};
-use wasmill_abi::{Batch, BatchBuffer, Field, Header, Origin, PARTS_VARIABLE, text};
+use wasmill_abi::tagged::{Reader, Token, Writer};
+use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Header, Origin, PARTS_VARIABLE, text};
 
 use crate::exchange::Exchange;
 pub use crate::host::Channel;
 use crate::host::{self, WORLD, World};
-use crate::{Combiner, FromValue, Function, Job, Result, task};
+use crate::{Combiner, Encode, FromValue, Function, Job, Result, task};
 
 /// A job with its input, ready to run.
 #[must_use]
@@ -37,6 +38,7 @@ struct File {
     input: u32,
     path: String,
     records: BatchBuffer,
+    has_rows: bool,
 }
 
 struct Queue {
@@ -64,7 +66,20 @@ impl Test {
                 records.push(Field::bytes(line), Field::ABSENT, false);
             }
         }
-        self.files.push_back(File { input: self.files.len() as u32, path: path.to_owned(), records });
+        self.files.push_back(File { input: self.files.len() as u32, path: path.to_owned(), records, has_rows: false });
+        self
+    }
+
+    /// Adds an input of rows, as `--format` makes them of a file. Each is an [`object!`](crate::object!).
+    pub fn rows<R: Encode>(mut self, rows: impl IntoIterator<Item = R>) -> Test {
+        let mut records = BatchBuffer::default();
+        rows.into_iter().for_each(|row| push_row(&row, &mut records).expect("each row is an object"));
+        self.files.push_back(File {
+            input: self.files.len() as u32,
+            path: "input".to_owned(),
+            records,
+            has_rows: true,
+        });
         self
     }
 
@@ -88,6 +103,9 @@ impl Test {
 
     /// Runs the job. A function's error is returned, and its panic is the test's.
     pub fn run(self) -> Result<Outcome> {
+        if self.files.iter().any(|file| file.has_rows != self.job.takes_rows) {
+            return Err("give a job that maps rows `rows`, and one that maps lines `input`".into());
+        }
         WORLD.set(self.world);
         let mut run = Run { job: &self.job, outcome: Outcome::default() };
         let mut records = run.call(Function::Map, self.files)?;
@@ -172,6 +190,24 @@ impl Channel for Queue {
         let records = self.emitted.entry(output.to_owned()).or_default();
         batch.iter().for_each(|entry| records.push_from(batch, entry));
     }
+}
+
+fn push_row(row: &impl Encode, rows: &mut BatchBuffer) -> Result {
+    let mut measure = Writer::new(&mut [], 0);
+    row.encode(&mut measure);
+    let mut object = vec![0; measure.at() + Writer::SLACK];
+    row.encode(&mut Writer::new(&mut object, 0));
+    let (mut members, mut names, mut cells) = (Reader::new(&object), Vec::new(), Vec::new());
+    if members.token()? != Token::Object {
+        return Err("one is not".into());
+    }
+    while !members.ends() {
+        names.extend(rows.copy(Field::bytes(&members.name()?)).encode());
+        cells.extend(rows.copy(members.item()?).encode());
+    }
+    let (key, value) = (rows.copy(Field::bytes(&cells)), rows.copy(Field::bytes(&names)));
+    rows.entries.push(Entry { key, value, continues: false }.encode());
+    Ok(())
 }
 
 fn group(records: &BatchBuffer) -> BatchBuffer {

@@ -31,6 +31,9 @@ impl Encode for Vector<'_> {
             Json::String(value) => value.encode(out),
             Json::Array(items) => items.iter().map(Vector).collect::<Vec<_>>().encode(out),
             Json::Object(object) if let Some(item) = object.get("r") => Reverse(Vector(item)).encode(out),
+            Json::Object(object) if let Some(item) = object.get("o") => {
+                wasmill_sdk::object! { "o" => Vector(item) }.encode(out)
+            }
             Json::Object(float) => float["f"].as_str().unwrap().parse::<f64>().unwrap().encode(out),
         }
     }

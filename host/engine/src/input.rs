@@ -1,143 +1,113 @@
-//! A map task's splits as a source of lines.
+//! A map task's splits as a source of records.
 
 use std::ops::Range;
 
-use wasmill_abi::{Batch, Entry, Origin, text};
-use wasmill_formats::{Extent, Lines};
-use wasmill_job::{Cause, Fault, Place, Split, Task};
-use wasmill_sandbox::{Cursor, Source};
+use wasmill_abi::{Batch, Entry, Origin};
+use wasmill_formats::{Allowance, Error, Position, Reader, Shape, Stretch};
+use wasmill_job::{Cause, Failure, Fault, ModuleKind, Place, Split, Task};
+use wasmill_sandbox::{Cursor, Source, malformed};
 
 use crate::Supplies;
 use crate::context::Context;
+use crate::cuts::Pieces;
 use crate::skip::Skips;
-
-/// A failure's line is numbered by reading its file again, unless that would take too long.
-const MAX_COUNTED_BYTES: u64 = 2 << 30;
 
 /// Reads some of a task's splits, in order.
 pub struct Input<'a> {
-    splits: &'a [Split],
+    task: &'a Task,
     supplies: &'a dyn Supplies,
     skips: &'a Skips,
-    lines: Lines,
+    pub reader: Reader<'a>,
     /// The number of the batch's first record, and its entries if some are passed over.
     sifted: (u64, Option<Vec<[u8; Entry::SIZE]>>),
     /// The splits yet to be opened.
     pending: Range<usize>,
-    open: Option<OpenSplit>,
+    open: Option<usize>,
     pub records: u64,
-    pub bytes: u64,
-}
-
-struct OpenSplit {
-    index: usize,
-    file: Extent,
-    /// Of the split's lines, how many come before the current batch.
-    lines_before: u64,
 }
 
 impl<'a> Input<'a> {
     /// Has nothing to read until [`Input::select`].
-    pub fn new(&Context { task, supplies, skips, .. }: &Context<'a>) -> Self {
-        let (splits, lines) = (task.splits(), Lines::new(task.settings.buffers.batch));
-        Input { splits, supplies, skips, lines, sifted: (0, None), pending: 0..0, open: None, records: 0, bytes: 0 }
+    pub fn new(&Context { task, supplies, skips, .. }: &Context<'a>, map: ModuleKind) -> Self {
+        let shape = match map {
+            ModuleKind::Sdk => Shape::Text,
+            ModuleKind::Rows => Shape::Rows,
+            ModuleKind::Stream => Shape::Lines,
+        };
+        let reader = reader(task, shape);
+        Input { task, supplies, skips, reader, sifted: (0, None), pending: 0..0, open: None, records: 0 }
     }
 
     /// Turns to the splits at these indexes, dropping whatever was left of others.
     pub fn select(&mut self, splits: Range<usize>) {
         (self.pending, self.open) = (splits, None);
     }
-
-    fn open(&mut self, index: usize) -> Result<(), Fault> {
-        let split = &self.splits[index];
-        self.open = None;
-        let file = self.supplies.input(index)?;
-        self.lines.open(file.clone(), split.range.clone()).map_err(|error| fault(split, error))?;
-        self.open = Some(OpenSplit { index, file, lines_before: 0 });
-        Ok(())
-    }
-
-    /// Names some of the open split's lines, counted from 0.
-    fn name_lines(&self, open: &OpenSplit, (first, last): (u64, u64), excerpt: Option<String>) -> Option<Place> {
-        let split = &self.splits[open.index];
-        let from_byte = if split.range.start > MAX_COUNTED_BYTES { split.range.start } else { 0 };
-        let (mut lines, mut before) = (Lines::new(1 << 18), 0);
-        lines.open(open.file.clone(), from_byte..split.range.start).ok()?;
-        while lines.advance().ok()? {
-            before += lines.batch().entries.len() as u64;
-        }
-        let (file, lines) = (split.file.file.location.clone(), before + first + 1..=before + last + 1);
-        Some(Place::Lines { file, lines, from_byte, excerpt })
-    }
 }
 
 impl Source for Input<'_> {
     fn advance(&mut self) -> Result<bool, Fault> {
         loop {
-            if let Some(open) = &mut self.open {
-                open.lines_before += self.lines.batch().entries.len() as u64;
-                if self.lines.advance().map_err(|error| fault(&self.splits[open.index], error))? {
-                    self.sifted = (self.records, self.skips.sift(self.records, self.lines.batch()));
-                    self.records += self.lines.batch().entries.len() as u64;
-                    self.bytes += self.lines.batch().bytes.len() as u64;
-                    self.supplies.advanced(self.bytes + Split::OVERHEAD * open.index as u64);
-                    if self.batch().entries.is_empty() {
-                        continue;
-                    }
-                    return Ok(true);
+            if let Some(index) = self.open
+                && self.reader.advance().map_err(fault(&self.task.splits()[index]))?
+            {
+                self.sifted = (self.records, self.skips.sift(self.records, &self.reader));
+                self.records += self.reader.batch().entries.len() as u64;
+                self.supplies.advanced(self.reader.decoded + Split::OVERHEAD * index as u64);
+                if self.batch().entries.is_empty() {
+                    continue;
                 }
+                return Ok(true);
             }
             self.sifted.1 = None;
             let Some(next) = self.pending.next() else { return Ok(false) };
-            self.open(next)?;
+            self.open = None;
+            open(&mut self.reader, self.task, self.supplies, next)?;
+            self.open = Some(next);
         }
     }
 
     fn batch(&self) -> Batch<'_> {
-        let all = self.lines.batch();
+        let all = self.reader.batch();
         Batch { entries: self.sifted.1.as_deref().unwrap_or(all.entries), ..all }
     }
 
     fn origin(&self) -> Origin<'_> {
-        self.open.as_ref().map_or_else(Origin::default, |open| {
-            let file = &self.splits[open.index].file;
-            let starts_file = self.lines.starts_file() && self.skips.unsifted(self.sifted.0, 0) == 0;
+        self.open.map_or_else(Origin::default, |index| {
+            let file = &self.task.splits()[index].file;
+            let starts_file = self.reader.starts_file() && self.skips.unsifted(self.sifted.0, 0) == 0;
             Origin { input: file.input, path: &file.path, starts_file }
         })
     }
 
     fn place(&self, cursor: Cursor) -> Option<Place> {
-        let index = self.open.as_ref().map_or(self.pending.start, |open| open.index);
-        let file = &self.splits.get(index)?.file.file.location;
-        let lines = self.open.as_ref().and_then(|open| {
+        let split = self.task.splits().get(self.open.unwrap_or(self.pending.start))?;
+        let position = self.open.and_then(|_| {
             let records = match cursor {
                 Cursor::Outside => return None,
-                Cursor::Anywhere => return self.name_lines(open, (0, open.lines_before.checked_sub(1)?), None),
-                // A map reads on only when it is done with a line, so this one does not keep its cursor.
+                Cursor::Anywhere => return self.reader.position(None),
+                // A map reads on only when it is done with a record, so this one does not keep its cursor.
                 Cursor::Earlier => 0..=self.batch().entries.len().checked_sub(1)?,
                 Cursor::At(records) => records,
             };
-            let excerpt = text::excerpt(self.batch().key(*records.end())?);
-            let [first, last] =
-                [records.start(), records.end()].map(|&at| self.skips.unsifted(self.sifted.0, at) as u64);
+            self.batch().entries.get(*records.end())?;
+            let [first, last] = [records.start(), records.end()].map(|&at| self.skips.unsifted(self.sifted.0, at));
             if first == last {
-                self.skips.blame(self.sifted.0 + first);
+                self.skips.blame(self.sifted.0 + first as u64);
             }
-            let [first, last] = [first, last].map(|record| open.lines_before + record);
-            self.name_lines(open, (first, last), (first == last).then_some(excerpt))
+            self.reader.position(Some(first..=last))
         });
-        lines.or_else(|| Some(Place::File(file.clone())))
+        Some(position.map_or_else(|| Place::File(split.file.file.location.clone()), |position| place(split, position)))
     }
 }
 
 /// Hashes the identity and content of a task's input, but not where or when it was stored.
 pub fn fingerprint(task: &Task, supplies: &dyn Supplies, hasher: &mut blake3::Hasher) -> Result<(), Fault> {
-    let mut lines = Lines::new(1 << 18);
+    let mut reader = reader(task, Shape::Text);
     for (index, split) in task.splits().iter().enumerate() {
         let mut content = blake3::Hasher::new();
-        lines.open(supplies.input(index)?, split.range.clone()).map_err(|error| fault(split, error))?;
-        while lines.advance().map_err(|error| fault(split, error))? {
-            content.update(lines.batch().bytes);
+        open(&mut reader, task, supplies, index)?;
+        while reader.advance().map_err(fault(split))? {
+            content.update(reader.batch().bytes);
         }
         let identity = [split.file.input.into(), split.range.start, split.file.path.len() as u64].map(u64::to_le_bytes);
         hasher.update(identity.as_flattened()).update(&split.file.path).update(content.finalize().as_bytes());
@@ -145,10 +115,39 @@ pub fn fingerprint(task: &Task, supplies: &dyn Supplies, hasher: &mut blake3::Ha
     Ok(())
 }
 
-fn fault(split: &Split, error: wasmill_formats::Error) -> Fault {
-    let message = format!("{}: {error}", split.file.file.location);
-    match error {
-        wasmill_formats::Error::Io(_) => Fault::Grid(message),
-        _ => Cause::Unusable(message).into(),
+/// The task's split at this index, with its file.
+pub fn stretch<'a>(task: &'a Task, supplies: &dyn Supplies, index: usize) -> Result<Stretch<'a>, Fault> {
+    let Split { file, range, is_sample, .. } = &task.splits()[index];
+    let (reading, content) = (&task.settings.reading, supplies.input(index)?);
+    Ok(Stretch { reading, file, content, range: range.clone(), is_sample: *is_sample })
+}
+
+/// Says whose fault an error in reading a split is.
+pub fn fault(split: &Split) -> impl Fn(Error) -> Fault {
+    move |error| match error {
+        Error::Record(position, cause) => {
+            Failure { place: Some(place(split, *position)), ..Cause::Unusable(cause).into() }.into()
+        }
+        Error::Io(error) => {
+            error.downcast().unwrap_or_else(|error| Fault::Grid(format!("{}: {error}", split.file.file.location)))
+        }
+        Error::Malformed(rule) => malformed(rule),
+        _ => Cause::Unusable(format!("{}: {error}", split.file.file.location)).into(),
     }
+}
+
+fn reader(task: &Task, shape: Shape) -> Reader<'_> {
+    let (batch, bad_records) = (task.settings.buffers.batch, task.settings.skip_bad_records);
+    Reader::new(&task.settings.reading, shape, Allowance { batch, decoded: task.limits.decoded, bad_records })
+}
+
+fn open(reader: &mut Reader, task: &Task, supplies: &dyn Supplies, index: usize) -> Result<(), Fault> {
+    let (split, stretch) = (&task.splits()[index], stretch(task, supplies, index)?);
+    let Some(decoded) = &split.decoded else { return reader.open(&stretch).map_err(fault(split)) };
+    let pieces = Pieces::open(supplies.segments(index)?.pop(), decoded)?;
+    reader.open_decoded(&stretch, pieces, decoded.before).map_err(fault(split))
+}
+
+fn place(split: &Split, Position { unit, numbers, from_byte, excerpt }: Position) -> Place {
+    Place::Lines { file: split.file.file.location.clone(), unit: unit.into(), lines: numbers, from_byte, excerpt }
 }

@@ -5,6 +5,7 @@
 
 mod combine;
 mod context;
+mod cuts;
 mod hints;
 mod input;
 mod inspect;
@@ -42,7 +43,7 @@ pub trait Supplies {
     /// The whole file of the task's split at this index.
     fn input(&self, split: usize) -> Result<Extent, Fault>;
 
-    /// One or more of the segments that the task reads, from this index on.
+    /// One or more of the segments that a reduce reads, from this index on; or that of a map's split at this index.
     fn segments(&self, from: usize) -> Result<Vec<Extent>, Fault>;
 
     /// An empty file to write.
@@ -72,7 +73,7 @@ pub enum Purpose {
     Segment,
     /// Records that do not fit in memory. It goes when it is closed.
     Spill,
-    /// The task's part of the output of this name; the main one has none.
+    /// The task's part in this folder of the output.
     Part(String),
 }
 
@@ -109,6 +110,8 @@ impl Engine {
             let outcome = match &task.work {
                 Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
                 Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
+                Work::Survey(splits) => cuts::survey(&context, splits),
+                Work::Decode { split, piece } => cuts::decode(&context, split, *piece),
                 Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
                 Work::Map { map, shuffle, .. } => map::run(self, &context, map, native.take(), shuffle.as_deref()),
                 Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce),

@@ -1,7 +1,10 @@
-//! A map task: lines through the guest, and on to a part or a segment.
+//! A map task: records through the guest, and on to a part or a segment.
 
-use wasmill_abi::Batch;
+use std::collections::BTreeMap;
+
+use wasmill_abi::{Batch, partition};
 use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle};
+use wasmill_model::InputFile;
 use wasmill_sandbox::Sink;
 
 use crate::combine::{GuestCombiner, NativeCombiner};
@@ -55,26 +58,38 @@ pub fn run(
 /// Runs the map over all the task's splits.
 pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sink: &mut dyn Sink) -> Result<(), Fault> {
     let splits = context.task.splits();
-    let mut input = Input::new(context);
+    let mut input = Input::new(context, program.kind);
     input.select(0..splits.len());
     match (native, program.kind) {
         (Some(native), _) => native(&mut input, sink)?,
-        (None, ModuleKind::Sdk) => context.call(program, Function::Map, &[], &mut input, sink)?,
+        (None, ModuleKind::Sdk | ModuleKind::Rows) => context.call(program, Function::Map, &[], &mut input, sink)?,
         (None, ModuleKind::Stream) => {
             // A stream module learns its file from its environment, so it can be given only one.
             let mut start = 0;
             for same_file in splits.chunk_by(|a, b| a.file == b.file) {
                 input.select(start..start + same_file.len());
                 start += same_file.len();
-                let (index, path) = (same_file[0].file.input.to_string(), same_file[0].file.path.to_string());
-                let variables = [("WASMILL_INPUT", index.as_str()), ("WASMILL_PATH", path.as_str())];
+                let variables = variables(&same_file[0].file);
+                let variables = Vec::from_iter(variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
                 context.call(program, Function::Map, &variables, &mut input, sink)?;
             }
         }
     }
     let usage = &mut *context.usage.borrow_mut();
-    (usage.input_records, usage.input_bytes) = (input.records, input.bytes);
+    let (rejected, text) = input.reader.rejected;
+    (usage.input_records, usage.input_bytes) = (input.records + u64::from(rejected), input.reader.decoded);
+    usage.skipped_records = rejected.into();
+    context.skips.saved.borrow_mut().extend(text);
     Ok(())
+}
+
+/// What tells a stream module of its file.
+fn variables(InputFile { input, path, .. }: &InputFile) -> BTreeMap<String, String> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}");
+    let partitions = partition::of(path).filter_map(|(key, value)| {
+        Some((format!("WASMILL_PARTITION_{}", text(&key).replace('=', "_")), text(&value?)))
+    });
+    partitions.chain([("WASMILL_INPUT".into(), input.to_string()), ("WASMILL_PATH".into(), path.to_string())]).collect()
 }
 
 impl Sink for Fork<'_> {

@@ -3,7 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use wasmill_abi::{Batch, Entry};
+use wasmill_abi::Entry;
+use wasmill_formats::Reader;
 use wasmill_job::{Cause, Fault, Function, ModuleKind, Task, Work};
 
 /// Records are known by their number among all of a task's, from 0.
@@ -27,7 +28,7 @@ impl Skips {
     pub fn take_on(&mut self, task: &Task, fault: &Fault) -> bool {
         self.saved.get_mut().clear();
         let is_sdk =
-            matches!(&task.work, Work::Map { map, .. } | Work::Sample { map, .. } if map.kind == ModuleKind::Sdk);
+            matches!(&task.work, Work::Map { map, .. } | Work::Sample { map, .. } if map.kind != ModuleKind::Stream);
         let is_its_doing = matches!(fault, Fault::Tenant(failure) if failure.function == Some(Function::Map)
             && matches!(failure.cause, Cause::Trap(_) | Cause::Error(_) | Cause::Stack));
         let has_room = self.count() < task.settings.skip_bad_records.into();
@@ -35,12 +36,14 @@ impl Skips {
     }
 
     /// The entries that are left of a batch whose first record is `first`, if any are taken out.
-    pub fn sift(&self, first: u64, batch: Batch) -> Option<Vec<[u8; Entry::SIZE]>> {
-        let bad = self.bad.range(first..first + batch.entries.len() as u64).map(|record| (record - first) as usize);
-        let mut left = bad.clone().next().map(|_| batch.entries.to_vec())?;
-        self.saved
-            .borrow_mut()
-            .extend(bad.clone().flat_map(|at| batch.key(at)).flat_map(|key| [key.bytes, b"\n"]).flatten());
+    pub fn sift(&self, first: u64, reader: &Reader) -> Option<Vec<[u8; Entry::SIZE]>> {
+        let (all, saved) = (reader.batch().entries, &mut *self.saved.borrow_mut());
+        let bad = self.bad.range(first..first + all.len() as u64).map(|record| (record - first) as usize);
+        let mut left = bad.clone().next().map(|_| all.to_vec())?;
+        for at in bad.clone() {
+            reader.push_record(at, saved);
+            saved.push(b'\n');
+        }
         bad.rev().for_each(|at| _ = left.remove(at));
         Some(left)
     }

@@ -1,12 +1,15 @@
 //! Sees one attempt through: prepares its files, answers its executor, and checks what comes back.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering;
 
 use tempfile::NamedTempFile;
 use wasmill_engine::Purpose;
-use wasmill_job::{Fault, Outcome, Part, Report, Task, Work};
+use wasmill_formats::MAX_FOLDERS;
+use wasmill_job::{Fault, Outcome, Part, Report, Split, Task, Work};
+use wasmill_model::format::Format;
 use wasmill_model::{Size, UserId};
 
 use crate::node::Shared;
@@ -128,11 +131,10 @@ impl Handed<'_> {
                 self.task.modules().iter().find(|module| module.hash == hash).ok_or_else(refused)?;
                 self.node.modules.open(self.provider.tenant(), hash)?
             }
-            Need::Input { split, offset } => {
+            Need::Input { split, range } => {
                 let split =
-                    self.task.splits().get(split).filter(|split| offset < split.file.file.len).ok_or_else(refused)?;
-                let end = if offset < split.range.end { split.range.end } else { offset + BEYOND_BYTES };
-                match self.provider.input(&split.file.file, offset..end.min(split.file.file.len))? {
+                    self.task.splits().get(split).filter(|it| range.start < it.file.file.len).ok_or_else(refused)?;
+                match self.provider.input(&split.file.file, to_fetch(self.task, split, range))? {
                     Input::Whole(file) => file,
                     Input::Window(pieces, bytes) => {
                         pack.write_all_at(&bytes, at)?;
@@ -141,8 +143,10 @@ impl Handed<'_> {
                 }
             }
             Need::Segments(from) => {
-                let Work::Reduce(reduce) = &self.task.work else { return Err(refused()) };
-                let wanted = (from..reduce.segments.len()).take(MAX_FILES).map(|index| self.provider.segment(index));
+                let count = if matches!(self.task.work, Work::Reduce(_)) { MAX_FILES } else { 1 };
+                self.task.segment(from).ok_or_else(refused)?;
+                let wanted = (from..).take(count).take_while(|&index| self.task.segment(index).is_some());
+                let wanted = wanted.map(|index| self.provider.segment(index));
                 let (files, ranges) = wanted.collect::<Result<_, _>>()?;
                 return Ok((Answer::Ranges(ranges), files));
             }
@@ -157,10 +161,7 @@ impl Handed<'_> {
                 self.segment.insert(NamedTempFile::new_in(&self.node.scratch)?).as_file().try_clone()?
             }
             Need::Create(Purpose::Part(output)) => {
-                if output != Part::SKIPPED {
-                    Part::check_output_name(&output)?;
-                }
-                if self.outputs.len() > Part::MAX_NAMED_OUTPUTS + 1 || self.outputs.contains(&output) {
+                if !Part::is_folder(&output) || self.outputs.len() > MAX_FOLDERS || self.outputs.contains(&output) {
                     return Err(refused());
                 }
                 self.outputs.push(output);
@@ -169,4 +170,16 @@ impl Handed<'_> {
         };
         Ok((Answer::Files, vec![file]))
     }
+}
+
+/// What an executor asks for, and what it will ask for next. Parquet is read a few columns here and there.
+fn to_fetch(task: &Task, split: &Split, asked: Range<u64>) -> Range<u64> {
+    let is_in_turn = split.decoded.is_none() && task.settings.reading.format(&split.file) != Format::Parquet;
+    let end = match asked.start {
+        _ if !is_in_turn => 0,
+        start if start >= split.range.end => start + BEYOND_BYTES,
+        start if start + BEYOND_BYTES > split.range.start => split.range.end,
+        _ => 0,
+    };
+    asked.start..end.max(asked.end).clamp(asked.start + 1, split.file.file.len)
 }

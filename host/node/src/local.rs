@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tempfile::NamedTempFile;
 use wasmill_driver::{Dispatch, Reporter};
 use wasmill_files::Contents;
-use wasmill_job::{AttemptId, Cause, Fault, Report, Task, Work};
+use wasmill_job::{AttemptId, Cause, Fault, Report, Task};
 use wasmill_model::{FileRef, Hash, Staged, UserId};
 
 use crate::provider::{Input, Provider, Sink, whole};
@@ -89,9 +89,9 @@ impl Provider for Local {
     }
 
     fn segment(&mut self, index: usize) -> Result<(File, Range<u64>), Fault> {
-        let Work::Reduce(reduce) = &self.task.work else { return Err(Fault::SegmentLost(index as u32)) };
-        File::open(self.segment_path(reduce.segments[index])).and_then(whole).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Fault::SegmentLost(index as u32),
+        let (writer, hash) = self.task.segment(index).ok_or(Fault::SegmentLost(index as u32))?;
+        File::open(self.segment_path(hash)).and_then(whole).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Fault::SegmentLost(writer),
             _ => error.into(),
         })
     }

@@ -11,8 +11,8 @@ use crate::provider::Provider;
 
 /// A file or a split up to this size is packed whole.
 const SMALL_BYTES: u64 = 256 << 10;
-/// A byte order mark, or what precedes a split to say whether a line starts there.
-const MARK_BYTES: u64 = 4;
+/// A file's signature, or what precedes a split to say whether a line starts there.
+const MARK_BYTES: u64 = 16;
 /// Most lines that cross the end of a split end within this.
 const TAIL_BYTES: u64 = 4096;
 
@@ -42,7 +42,7 @@ fn ranges(splits: &[Split], is_remote: bool) -> Vec<Range<u64>> {
     if len <= SMALL_BYTES || !is_remote {
         return Vec::from_iter((len <= SMALL_BYTES).then_some(0..len));
     }
-    let edges = splits.iter().map(|Split { range, .. }| {
+    let edges = splits.iter().filter(|split| split.decoded.is_none()).map(|Split { range, .. }| {
         let start = if range.end - range.start <= SMALL_BYTES { range.start } else { range.end };
         start.saturating_sub(MARK_BYTES)..len.min(range.end + TAIL_BYTES)
     });

@@ -84,7 +84,7 @@ pub enum Need {
     Module(Hash),
     Input {
         split: usize,
-        offset: u64,
+        range: Range<u64>,
     },
     Segments(usize),
     Create(Purpose),

@@ -37,7 +37,7 @@ pub trait Provider: Send {
     /// Checks that every input was, throughout, as the task describes it.
     fn verify(&mut self) -> Result<(), Fault>;
 
-    /// Where a reduce finds its buckets of the segment at this index.
+    /// Where the task finds its buckets of the segment at this index: see [`Task::segment`](wasmill_job::Task::segment).
     fn segment(&mut self, index: usize) -> Result<(File, Range<u64>), Fault>;
 
     /// An empty file for the next part.

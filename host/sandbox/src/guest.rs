@@ -73,7 +73,10 @@ impl<'a> Guest<'a> {
         match (reading, memory) {
             (Reading::Delivered(at), Some(memory)) if memory.read(&self.store, at as usize, &mut word).is_ok() => {
                 // A guest gathers its output, so what is wrong there may come from any record so far.
-                let is_in_output = matches!(cause, Cause::Malformed(_) | Cause::OutputName(_) | Cause::NamedOutputs);
+                let is_in_output = matches!(
+                    cause,
+                    Cause::Malformed(_) | Cause::Unwritable(_) | Cause::OutputName(_) | Cause::NamedOutputs
+                );
                 match u32::from_le_bytes(word) {
                     Header::EARLIER => Cursor::Earlier,
                     Header::DONE => Cursor::Outside,

@@ -116,7 +116,7 @@ pub struct Stage {
     pub memory: Size,
     /// Whether that is only a generous default, which must not keep them from a smaller node.
     pub may_use_less: bool,
-    /// Whether they leave segments on their nodes, which the next stage reads.
+    /// Whether they leave segments on their nodes, which the stages after it read, up to the next that does.
     pub leaves_segments: bool,
     /// Whether someone is waiting to be told that the job is accepted. Each node takes one such beyond its cores.
     pub is_urgent: bool,

@@ -125,9 +125,13 @@ impl Progress {
         self.stages.last().is_some_and(|stage| stage.unfinished == 0) && !std::mem::replace(&mut self.is_reported, true)
     }
 
-    /// The stage whose segments this one reads.
+    /// The stage whose segments this one reads: the last before it that leaves any.
     pub fn writers_for(&self, stage: u32) -> Option<&StageProgress> {
-        self.stages.get(stage.checked_sub(1)? as usize).filter(|writers| writers.leaves_segments)
+        self.writing_stage(stage).map(|writers| &self.stages[writers as usize])
+    }
+
+    fn writing_stage(&self, reader: u32) -> Option<u32> {
+        self.stages[..reader as usize].iter().rposition(|stage| stage.leaves_segments).map(|stage| stage as u32)
     }
 
     /// The stage whose waiting tasks may start, if it has any.
@@ -138,7 +142,8 @@ impl Progress {
     pub fn runnable(&self) -> Option<(u32, &StageProgress)> {
         let is_open = |&newest: &usize| !self.is_reported && self.stages[newest].has_waiting();
         let newest = self.stages.len().checked_sub(1).filter(is_open)? as u32;
-        let at = newest - u32::from(self.writers_for(newest).is_some_and(|writers| writers.unfinished > 0));
+        let behind = |&reader: &u32| self.writing_stage(reader).filter(|&it| self.stages[it as usize].unfinished > 0);
+        let at = std::iter::successors(Some(newest), behind).last()?;
         Some((at, &self.stages[at as usize])).filter(|(_, stage)| stage.has_waiting())
     }
 
@@ -159,8 +164,8 @@ impl Progress {
     /// Ends a reader's attempt, requeues the writer of the segment or with `all` every writer on that one's node,
     /// and returns how often the task at fault has failed.
     pub fn lose_segment(&mut self, reader: TaskId, node: NodeId, attempt: AttemptId, index: u32, all: bool) -> u32 {
-        let Some(state) = self.writers_for(reader.stage).and_then(|it| Some(it.tasks.get(index as usize)?.state))
-        else {
+        let writer = |stage: u32| Some((stage, self.stages[stage as usize].tasks.get(index as usize)?.state));
+        let Some((stage, state)) = self.writing_stage(reader.stage).and_then(writer) else {
             return self.stage(reader).fail(reader.index, node);
         };
         self.stage(reader).abandon(reader.index);
@@ -169,7 +174,7 @@ impl Progress {
         // It may be the reader that is cut off, so it is next tried on another node.
         let failed_on = &mut self.stage(reader).tasks[reader.index as usize].failed_on;
         failed_on.extend((all && !failed_on.contains(&node)).then_some(node));
-        let writers = &mut self.stages[reader.stage as usize - 1];
+        let writers = &mut self.stages[stage as usize];
         if all {
             writers.requeue(|state| is_known(state) && matches!(state, State::Done { on: other, .. } if other == on));
         }

@@ -1,6 +1,7 @@
 //! Finds the known wasteful patterns in what a job has used. It says nothing of a job too small for them to matter.
 
-use wasmill_job::{Advice, Outcome, Pattern, Report, Summary, Task, Usage};
+use wasmill_job::{Advice, Outcome, Pattern, Report, Split, Summary, Task, Usage};
+use wasmill_model::format::Cutting;
 use wasmill_model::{BString, Count, Size, counted};
 
 use crate::plan::Roles;
@@ -21,32 +22,44 @@ pub struct Clues {
     pub input_bytes: u64,
     /// A key, and its records.
     hottest: Option<(u64, String)>,
-    /// What one task had to read beyond twice its splits, and the file that it ran on in.
-    overrun: Option<(u64, BString)>,
+    /// The most that one task had to read of a file that could not be divided, the file, and why.
+    serial: Option<(u64, BString, Cutting)>,
 }
 
 type Found = Option<(Pattern, String, &'static str)>;
 
 impl Clues {
     pub fn note_task(&mut self, task: &Task, Report { usage, outcome, .. }: &Report) {
-        let planned: u64 = task.splits().iter().map(|split| split.range.end - split.range.start).sum();
-        if usage.input_bytes > LARGE.max(2 * planned) {
-            let overrun = task.splits().last().map(|split| (usage.input_bytes, split.file.file.location.clone()));
-            self.overrun = self.overrun.take().max(overrun);
+        if let Some(last) = task.splits().last().filter(|it| it.decoded.is_none()) {
+            let (cutting, planned) =
+                (task.settings.reading.cutting(&last.file), task.splits().iter().map(Split::load).sum::<u64>());
+            let has_overrun = usage.input_bytes > 2 * planned && last.expansion == 1;
+            let is_one_group = cutting == Cutting::AtGroups && last.load() > self.input_bytes / 8;
+            if has_overrun || is_one_group {
+                self.note_serial(last, usage.input_bytes, cutting);
+            }
         }
         if let Outcome::Reduced(Some((key, records))) = outcome {
             self.hottest = self.hottest.take().max(Some((*records, key.clone())));
         }
     }
 
-    pub fn advise(&self, roles: &Roles, summary: &Summary) -> Vec<Advice> {
+    /// Notes that one task has read so much of a split's file.
+    pub fn note_serial(&mut self, split: &Split, bytes: u64, cutting: Cutting) {
+        let least = if matches!(cutting, Cutting::Decoded | Cutting::AtGroups) { 4 * LARGE } else { LARGE };
+        if bytes > self.serial.as_ref().map_or(least, |serial| serial.0) {
+            self.serial = Some((bytes, split.file.file.location.clone(), cutting));
+        }
+    }
+
+    pub fn advise(&self, roles: &Roles, summary: &Summary, is_partitioned: bool) -> Vec<Advice> {
         let usage = &summary.usage;
         let found = [
             self.hot_key(roles, summary),
             no_combiner(roles, usage),
             idle_combiner(roles, usage),
             one_reducer(roles, usage),
-            self.tiny_outputs(roles, summary),
+            self.tiny_outputs(roles, summary, is_partitioned),
             self.large_side_files(),
             self.unsplit(),
         ];
@@ -78,11 +91,19 @@ impl Clues {
         })
     }
 
-    fn tiny_outputs(&self, roles: &Roles, Summary { usage, named_outputs, .. }: &Summary) -> Found {
+    fn tiny_outputs(
+        &self,
+        roles: &Roles,
+        Summary { usage, named_outputs, .. }: &Summary,
+        is_partitioned: bool,
+    ) -> Found {
         let mean = usage.output_bytes / self.output_files.max(1);
         (self.output_files >= MANY_FILES && mean < TINY_FILE).then(|| {
             let remedy = match roles.reducers {
                 _ if !named_outputs.is_empty() => "Each task writes a file for each named output: use fewer of either.",
+                _ if is_partitioned => {
+                    "Each task writes a file for each partition: make the partition's columns the key."
+                }
                 Some(0) => "Each map writes a file. To gather them, at the cost of their order, give --reducers 1.",
                 Some(_) => "Lower --reducers, or leave it out to have it chosen by size.",
                 None => "The reduces keep little of what they get: lower --reducers, or filter in the map.",
@@ -109,10 +130,18 @@ impl Clues {
     }
 
     fn unsplit(&self) -> Found {
-        self.overrun.as_ref().map(|(bytes, file)| {
-            let finding =
-                format!("One task had to read {} of {file}, since a split cannot end within a line.", Size(*bytes));
-            (Pattern::Unsplit, finding, "Write the file with a line break after each record.")
+        self.serial.as_ref().map(|(bytes, file, cutting)| {
+            let (since, remedy) = match cutting {
+                Cutting::Decoded => (
+                    "it can be decoded only from its start",
+                    "Store it as several files, as plain UTF-8 or as Parquet.",
+                ),
+                Cutting::AtGroups => {
+                    ("a split cannot end within a row group", "Write the file with smaller row groups.")
+                }
+                _ => ("a split cannot end within a line", "Write the file with a line break after each record."),
+            };
+            (Pattern::Unsplit, format!("One task had to read {} of {file}, since {since}.", Size(*bytes)), remedy)
         })
     }
 }

@@ -76,8 +76,8 @@ struct Job {
     id: JobId,
     shared: Arc<Shared>,
     stages: Vec<Vec<Arc<Task>>>,
-    /// Shared by its reduces, until a segment moves.
-    sources: Option<Arc<[Source]>>,
+    /// Shared by the tasks of one stage, until a segment moves.
+    sources: Option<(u32, Arc<[Source]>)>,
     updates: Sender<Update>,
 }
 
@@ -226,8 +226,9 @@ impl State {
         let job = self.jobs.get_mut(&id.job).expect("the scheduler forgets a job when we do");
         let tasks = &job.stages[id.stage as usize];
         let task = tasks[id.index as usize].clone();
-        let sources = matches!(task.work, wasmill_job::Work::Reduce(_))
-            .then(|| job.sources.get_or_insert_with(|| self.scheduler.sources(id).unwrap_or_default().into()).clone());
+        job.sources.take_if(|(stage, _)| *stage != id.stage);
+        let look_up = || (id.stage, self.scheduler.sources(id).unwrap_or_default().into());
+        let sources = task.reads_segments().then(|| job.sources.get_or_insert_with(look_up).1.clone());
         self.nodes[&node].1.start(Dispatch {
             attempt,
             job: job.id,

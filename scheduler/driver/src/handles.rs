@@ -35,7 +35,7 @@ pub struct Dispatch {
     pub among: usize,
     /// The task.
     pub task: Arc<Task>,
-    /// For a reduce, where each segment is.
+    /// For a task that reads segments, where each of their stage's is.
     pub sources: Option<Arc<[Source]>>,
 }
 

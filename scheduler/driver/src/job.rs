@@ -1,4 +1,4 @@
-//! The course of a job: list, inspect, sample, map, reduce, commit.
+//! The course of a job: list, inspect, divide, sample, map, reduce, commit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,15 +6,16 @@ use std::time::SystemTime;
 
 use wasmill_files::Namespace;
 use wasmill_job::{
-    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, ModuleKind, Moment, Order, Outcome, Partitioning, Reduce,
-    Settings, Shuffle, SideFile, Split, Summary, Task, Work,
+    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, ModuleKind, Moment, Order, Outcome, Partitioning, Program,
+    Reduce, Settings, Shuffle, SideFile, Split, Summary, Task, Work,
 };
+use wasmill_model::format::Writing;
 use wasmill_model::{Blob, Hash, InputFile, Size};
 
 use crate::advice::Clues;
-use crate::plan::{self, Modules, Roles, Scale};
+use crate::plan::{self, Modules, Roles, Scale, formats};
 use crate::stages::Stages;
-use crate::{Error, Observer, Session, Tuning};
+use crate::{Error, Observer, Session, Tuning, cutting};
 
 /// Every task carries them, so anything larger belongs in a side file.
 pub const MAX_PARAMS: Size = Size::mib(1);
@@ -32,8 +33,8 @@ pub struct Driver<'a> {
 }
 
 /// What the tasks of the map side, or of the reduce side, are made from.
-struct Side {
-    settings: Arc<Settings>,
+pub struct Side {
+    pub settings: Arc<Settings>,
     limits: LimitOverrides,
     side_bytes: u64,
 }
@@ -47,8 +48,9 @@ impl Driver<'_> {
         let modules = Modules::of(job).try_map(|path| self.store.blob(path))?;
         let settings = self.settings(job)?;
         let listing = self.store.list(&job.input)?;
-        let files: Vec<_> = listing.files.into_iter().map(Arc::new).collect();
-        files.iter().try_for_each(|file| plan::check_is_text(file))?;
+        let files = plan::select(listing.files, &job.conditions)?;
+        files.iter().try_for_each(|file| formats::check_file(&settings.reading, file))?;
+        let files = Vec::from_iter(files.into_iter().map(|file| Split::whole(file, &settings.reading)));
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
         let mut stages =
@@ -57,28 +59,32 @@ impl Driver<'_> {
         let manifests = inspect(&mut stages, &bare, &modules)?;
         let roles =
             Roles::assign(job, &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())))?;
-        if job.skip_bad_records.is_some() && roles.map.kind != ModuleKind::Sdk {
+        if job.skip_bad_records.is_some() && roles.map.kind == ModuleKind::Stream {
             return Err(Error::CannotSkip);
         }
+        formats::check_map(&bare.settings.reading, &roles.map)?;
         let side_files = plan::side_files(job, self.store)?;
         stages.observer.checked();
-        let map_side = bare.with_files(&mut stages, side_files.map)?;
+        let map_side = bare.for_phase(&mut stages, side_files.map, &roles.map)?;
+        let last = roles.reduce.as_ref().unwrap_or(&roles.map);
+        let reduce_side =
+            (roles.reducers != Some(0)).then(|| bare.for_phase(&mut stages, side_files.reduce, last)).transpose()?;
 
-        let scale = self.tuning.scale(&files, job.sample);
-        let groups = plan::map_inputs(&files, job.sample, scale.split);
+        stages.clues.input_bytes = files.iter().map(Split::load).sum();
+        let (scale, full_scale) = (self.tuning.scale(&files, job.sample), self.tuning.scale(&files, None));
+        let splits = cutting::divide(&mut stages, &bare, files, full_scale)?;
+        let groups = plan::map_inputs(splits, &bare.settings.reading, job.sample, scale.split);
         stages.summary.input_files = count_files(&groups);
-        if roles.reducers == Some(0) {
-            stages.run("map", map_tasks(&map_side, &roles, groups, None), |_, _| Some(()))?;
-        } else {
-            let reduce_side = bare.with_files(&mut stages, side_files.reduce)?;
+        if let Some(reduce_side) = reduce_side {
             let partitioning = partitioning(&mut stages, &map_side, &roles, &groups, scale)?;
             let shuffle = Arc::new(Shuffle { combiner: roles.combiner.clone(), partitioning });
             let (segments, loads) = map(&mut stages, map_tasks(&map_side, &roles, groups, Some(&shuffle)), &shuffle)?;
             reduce(&mut stages, reduce_tasks(&reduce_side, &roles, &segments, &loads))?;
+        } else {
+            stages.run("map", map_tasks(&map_side, &roles, groups, None), |_, _| Some(()))?;
         }
-        stages.clues.input_bytes = files.iter().map(|input| input.file.len).sum();
         stages.clues.output_files = stages.files.len() as u64;
-        stages.summary.advice = stages.clues.advise(&roles, &stages.summary);
+        stages.summary.advice = stages.clues.advise(&roles, &stages.summary, !job.partition_by.is_empty());
         if !self.store.commit(&stages.files, &|| !self.session.is_stopped())? {
             return Err(Error::Stopped);
         }
@@ -96,15 +102,19 @@ impl Driver<'_> {
             seed: job.seed.unwrap_or(0),
             time: job.time.or_else(|| Moment::of(SystemTime::now())).map_or(0, |time| time.0),
             skip_bad_records: job.skip_bad_records.unwrap_or(0),
+            reading: formats::reading(job)?,
+            writing: formats::writing(job)?,
             buffers: self.tuning.buffers,
         })
     }
 }
 
 impl Side {
-    fn with_files(&self, stages: &mut Stages, side_files: Vec<SideFile>) -> Result<Side, Error> {
+    /// `writer` is the last function that its records pass through.
+    fn for_phase(&self, stages: &mut Stages, side_files: Vec<SideFile>, writer: &Program) -> Result<Side, Error> {
         let side_bytes = side_files.iter().map(|side| side.blob.file.len).sum();
-        let settings = Arc::new(Settings { side_files, ..(*self.settings).clone() });
+        let writing = Writing { from_lines: writer.kind == ModuleKind::Stream, ..self.settings.writing.clone() };
+        let settings = Arc::new(Settings { side_files, writing, ..(*self.settings).clone() });
         let mut side = Side { settings, side_bytes, ..*self };
         if side.settings.side_files.iter().any(|side| side.is_archive) {
             stages.run("unpack", vec![side.task(Work::Unpack, 0)], |_, outcome| {
@@ -117,7 +127,7 @@ impl Side {
         Ok(side)
     }
 
-    fn task(&self, work: Work, weight: u64) -> (Task, u64) {
+    pub fn task(&self, work: Work, weight: u64) -> (Task, u64) {
         let limits = self.limits.for_task(weight, self.side_bytes, work.starts());
         (Task { settings: self.settings.clone(), limits, work }, weight)
     }
@@ -152,7 +162,7 @@ fn partitioning(
     }
     let mut boundaries = Vec::new();
     // A map that emits little from a small sample is given a larger one.
-    for splits in plan::samples(groups, buckets).take_while(|_| buckets > 1) {
+    for splits in plan::samples(groups, &side.settings.reading, buckets).take_while(|_| buckets > 1) {
         let (weight, mut records) = (splits.iter().map(Split::weight).sum(), 0);
         let task = side.task(Work::Sample { map: roles.map.clone(), splits, buckets }, weight);
         stages.run("sample", vec![task], |_, outcome| {

@@ -4,6 +4,7 @@
 //! none of a tenant's bytes either: what it must know of them, a task finds out.
 
 mod advice;
+mod cutting;
 mod dispatch;
 mod handles;
 mod job;
@@ -111,6 +112,6 @@ pub enum Error {
     ParamsTooLarge,
     #[error("two side files are both called {name:?}; rename one, as in {}#other-name", path.display())]
     SideFileClash { name: String, path: PathBuf },
-    #[error("{file} is a {format} file, and jobs read only lines of text; convert it first")]
-    NotText { file: BString, format: &'static str },
+    #[error("{0}")]
+    Format(String),
 }

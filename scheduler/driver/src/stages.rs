@@ -93,15 +93,27 @@ impl Stages<'_> {
         }
         for (index, parts) in tally.parts {
             for part in parts {
-                self.summary.parts += u64::from(part.output.is_empty());
-                let is_named = !part.output.is_empty() && part.output != Part::SKIPPED;
-                self.summary.named_outputs.extend(is_named.then(|| part.output.clone()));
+                let is_skipped = part.output == Part::SKIPPED;
+                let has_name = part.output.split_terminator('/').count() > self.job.partition_by.len();
+                let name = part.output.split('/').next().filter(|_| has_name && !is_skipped);
+                self.summary.parts += u64::from(name.is_none() && !is_skipped);
+                self.summary.named_outputs.extend(name.map(str::to_owned));
                 self.files.push((path_of(&part, &tasks, index), part.staged));
             }
         }
         let (seconds, task_seconds) = (started.elapsed().as_secs_f64(), tally.task_seconds);
         self.summary.stages.push(StageSummary { name: name.into(), tasks: tasks.len(), seconds, task_seconds });
         Ok(())
+    }
+
+    /// The same, for a stage that most jobs do without.
+    pub fn run_if_any(
+        &mut self,
+        name: &'static str,
+        tasks: Vec<(Task, u64)>,
+        take: impl FnMut(usize, Outcome) -> Option<()>,
+    ) -> Result<(), Error> {
+        if tasks.is_empty() { Ok(()) } else { self.run(name, tasks, take) }
     }
 
     /// Describes the stage to the scheduler, after taking in what was finished before a restart.
@@ -127,7 +139,7 @@ impl Stages<'_> {
             finished,
             memory: tasks.iter().map(|task| memory_of(task)).max().unwrap_or_default(),
             may_use_less: self.job.memory.is_none(),
-            leaves_segments: is(|work| matches!(work, Work::Map { shuffle: Some(_), .. })),
+            leaves_segments: is(|work| matches!(work, Work::Map { shuffle: Some(_), .. } | Work::Decode { .. })),
             is_urgent: is(|work| matches!(work, Work::Inspect(_))),
             speculates: self.observer.has_other_machines() && !self.job.no_speculation,
             most_running: if is(|work| matches!(work, Work::Reduce(_))) {
@@ -201,5 +213,6 @@ fn path_of(part: &Part, tasks: &[Arc<Task>], index: usize) -> String {
     let width = (tasks.len() - 1).to_string().len().max(5);
     let before_shuffle = if matches!(tasks[index].work, Work::Map { shuffle: Some(_), .. }) { "m-" } else { "" };
     let separator = if part.output.is_empty() { "" } else { "/" };
-    format!("{}{separator}part-{before_shuffle}{index:0width$}", part.output)
+    let ending = if part.output == Part::SKIPPED { String::new() } else { tasks[index].settings.writing.ending() };
+    format!("{}{separator}part-{before_shuffle}{index:0width$}{ending}", part.output)
 }

@@ -17,7 +17,7 @@ pub enum Fault {
     /// The machine failed it, so it is tried again.
     #[error("{0}")]
     Grid(String),
-    /// The segment of the map at this index is missing or damaged, so that map runs again.
+    /// The segment of the task at this index is missing or damaged, so that task runs again.
     #[error("the output of map task {0} is missing or damaged")]
     SegmentLost(u32),
     /// So are all that were on the same node.
@@ -50,6 +50,8 @@ pub enum Place {
     Lines {
         /// The file.
         file: BString,
+        /// What is counted, which in some formats is a `record` or a `row`.
+        unit: String,
         /// One line, or for a stream module those that it last read.
         lines: RangeInclusive<u64>,
         /// Line 1 is the first that starts at this offset or after it. It is 0 except far into a file.
@@ -94,6 +96,9 @@ pub enum Cause {
     Exit(i32),
     #[error("sent a malformed batch: {0}")]
     Malformed(String),
+    /// A record does not suit the output's format. The text follows the function's name.
+    #[error("{0}")]
+    Unwritable(String),
     /// A module, an archive or an input cannot be used. The text is a whole sentence.
     #[error("{0}")]
     Unusable(String),
@@ -144,10 +149,10 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Place::File(file) => file.fmt(f),
-            Place::Lines { file, lines, from_byte, .. } => {
+            Place::Lines { file, unit, lines, from_byte, .. } => {
                 match (lines.start(), lines.end()) {
-                    (first, last) if first == last => write!(f, "{file}, line {first}")?,
-                    (first, last) => write!(f, "{file}, lines {first} to {last}")?,
+                    (first, last) if first == last => write!(f, "{file}, {unit} {first}")?,
+                    (first, last) => write!(f, "{file}, {unit}s {first} to {last}")?,
                 }
                 if *from_byte > 0 { write!(f, " from byte {from_byte}") } else { Ok(()) }
             }

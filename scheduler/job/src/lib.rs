@@ -9,6 +9,7 @@ mod policy;
 mod report;
 mod request;
 mod sharing;
+mod split;
 mod status;
 mod task;
 mod timeline;
@@ -26,13 +27,14 @@ pub use report::{Counters, Manifest, Outcome, Part, Report, Usage};
 pub use request::Job;
 use serde::{Deserialize, Serialize};
 pub use sharing::{BudgetUse, Cost, Held, Limit, Load, PolicyVersion, QueueInfo, QueueShare, UsageRow, UserShare, Why};
+pub use split::{Decoded, Split};
 pub use status::{
     Bulk, FailureInfo, JobChange, JobEvent, JobInfo, JobState, Listed, PlaceInfo, Progress, StageSummary, Summary,
     TaskInfo, TaskLog,
 };
 pub use task::{
     Buffers, Combiner, ENGINE_VERSION, Function, ModuleKind, Native, Partitioning, Program, Reduce, Settings, Shuffle,
-    SideFile, Split, Task, Work,
+    SideFile, Task, Work,
 };
 pub use timeline::{Ending, Span, Timeline};
 pub use wasmill_model::{Fuel, JobId, NodeId};

@@ -21,6 +21,8 @@ const LARGEST_DEFAULT_MEMORY: Size = Size::mib(4096);
 const BASE_DISK: Size = Size::mib(256);
 /// Room for joins and n-grams, which write far more than they read.
 const DISK_PER_BYTE: u64 = 100;
+/// With the five that a compressed byte already counts for, 250 to 1: logs reach a fifth of that, and a bomb far more.
+const DECODED_PER_BYTE: u64 = 50;
 const BASE_SECONDS: u64 = 60;
 /// So slow that a working host runs out of fuel first, which gives the better message.
 const SLOWEST_FUEL_PER_SECOND: u64 = 100_000_000;
@@ -34,6 +36,8 @@ pub struct Limits {
     pub memory: Size,
     /// Real time. Passing it is the grid's fault, and the task is tried again.
     pub timeout: Duration,
+    /// Bytes of input, once it is decoded.
+    pub decoded: Size,
     /// Bytes of output files.
     pub output: Size,
     /// Bytes of segments and spills, or of unpacked archives.
@@ -51,6 +55,7 @@ pub struct LimitOverrides {
     pub fuel: Option<Fuel>,
     pub memory: Option<Size>,
     pub timeout: Option<Timeout>,
+    pub max_decoded: Option<Size>,
     pub max_output: Option<Size>,
     pub max_scratch: Option<Size>,
     pub max_log: Option<Size>,
@@ -80,6 +85,9 @@ impl LimitOverrides {
             fuel: at_most(Fuel(fuel), self.ceilings.fuel).0,
             memory: at_most(self.memory.unwrap_or(memory.min(LARGEST_DEFAULT_MEMORY)), self.ceilings.memory),
             timeout: at_most(self.timeout.unwrap_or(Timeout(Duration::from_secs(seconds))), self.ceilings.timeout).0,
+            decoded: self
+                .max_decoded
+                .unwrap_or(Size(BASE_DISK.0.saturating_add(input.saturating_mul(DECODED_PER_BYTE)))),
             output: self.max_output.unwrap_or(disk),
             scratch: self.max_scratch.unwrap_or(disk),
             log: self.max_log.unwrap_or(Size::mib(1)),

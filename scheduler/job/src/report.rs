@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use wasmill_model::format::Survey;
 use wasmill_model::{BString, Staged};
 
 use crate::{Cause, Function, ModuleKind, Native, Order};
@@ -36,6 +37,10 @@ pub enum Outcome {
     Inspected(Manifest),
     /// The bytes in the side files.
     Unpacked(u64),
+    /// Where each of its splits can be cut.
+    Surveyed(Vec<Survey>),
+    /// The length of each piece of a decoded file, and how many lines or records come before it.
+    Decoded(Vec<(u64, u64)>),
     /// Boundaries between key ranges, and how many records they were chosen from.
     Sampled(Vec<BString>, u64),
     /// The load in each bucket of a segment.
@@ -62,7 +67,7 @@ pub struct Manifest {
 /// An output file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
-    /// The named output that it belongs to; empty for the main one.
+    /// Its folder within the output: that of its named output, if any, and then those of its partition.
     pub output: String,
     /// Its content.
     pub staged: Staged,
@@ -114,6 +119,7 @@ impl Manifest {
     pub fn declare(&mut self, key: &str, value: &str) -> Option<()> {
         match key {
             "function" => _ = self.functions.insert(Function::from_str(value, false).ok()?),
+            "input" if value == "rows" => self.kind = ModuleKind::Rows,
             "combiner" => self.combiner = Some(Native::from_str(value, false).ok()?),
             "order" => self.order = Some(value.parse().ok()?),
             "reducers" => self.reducers = Some(value.parse().ok()?),
@@ -128,6 +134,19 @@ impl Part {
     pub const SKIPPED: &str = "_skipped";
     /// The most named outputs that one task may write.
     pub const MAX_NAMED_OUTPUTS: usize = 256;
+
+    /// The most columns that an output may be partitioned by.
+    pub const MAX_PARTITION_KEYS: usize = 8;
+
+    /// Whether an executor may ask for a part in this folder.
+    pub fn is_folder(path: &str) -> bool {
+        let is_name = |name: &str| {
+            let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.=%".contains(c));
+            is_plain && (1..256).contains(&name.len()) && !name.starts_with(['.', '_']) && !name.starts_with("part-")
+        };
+        let is_shallow = path.split('/').count() <= 1 + Part::MAX_PARTITION_KEYS;
+        path.is_empty() || path == Part::SKIPPED || is_shallow && path.split('/').all(is_name)
+    }
 
     /// Refuses a name that could not be a plain folder beside the parts.
     pub fn check_output_name(name: &str) -> Result<(), Cause> {

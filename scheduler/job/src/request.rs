@@ -1,11 +1,14 @@
 //! A job as its user states it: one type for flags, TOML and JSON.
 
+use std::marker::PhantomData;
 use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::Args;
+use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use wasmill_model::Size;
+use wasmill_model::format::{Charset, Compression, Condition, Delimiter, Format, Mark, OutputFormat, Schema};
 
 use crate::options::params_as_table;
 use crate::{Ceilings, CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
@@ -52,6 +55,75 @@ pub struct Job {
     #[arg(long, value_name = "N")]
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub max_reduces: Option<NonZero<u32>>,
+
+    /// How to read the input: one for all, or one for each --input [default: lines]
+    #[arg(long, short, ignore_case = true, value_delimiter = ',', help_heading = READING)]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schema(value_type = Vec<String>)]
+    pub format: Vec<Format>,
+
+    /// Read only these fields, with commas between
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = READING)]
+    pub columns: Vec<String>,
+
+    /// Read only the KEY=VALUE folders that pass a test, such as 'year>=2030'; may be repeated
+    #[arg(long = "where", value_name = "TEST", help_heading = READING)]
+    #[serde(rename = "where", deserialize_with = "one_or_many")]
+    #[schema(value_type = Vec<String>)]
+    pub conditions: Vec<Condition>,
+
+    /// The encoding of text, such as windows-1252 [default: UTF-8, or what a byte order mark says]
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    #[schema(value_type = Option<String>)]
+    pub encoding: Option<Charset>,
+
+    /// What ends a record of --format lines, such as '\n\n' or '\0' [default: a line end]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = READING)]
+    #[schema(value_type = Option<String>)]
+    pub delimiter: Option<Delimiter>,
+
+    /// The bytes in each record of --format fixed
+    #[arg(long, value_name = "N", help_heading = READING)]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub record_length: Option<NonZero<u32>>,
+
+    /// What lies between CSV's fields [default: what each file has]
+    #[arg(long, value_name = "CHARACTER", help_heading = READING)]
+    #[schema(value_type = Option<String>)]
+    pub separator: Option<Mark>,
+
+    /// What CSV's fields are quoted with, or none [default: "]
+    #[arg(long, value_name = "CHARACTER", help_heading = READING)]
+    #[schema(value_type = Option<String>)]
+    pub quote: Option<Mark>,
+
+    /// The names of the columns, for CSV that has no header
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = READING)]
+    pub header: Vec<String>,
+
+    /// Pass over so many lines above each CSV file's header
+    #[arg(long, value_name = "N", help_heading = READING)]
+    pub skip_lines: Option<u32>,
+
+    /// What the parts hold [default: lines]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, help_heading = WRITING)]
+    #[schema(value_type = Option<String>)]
+    pub output_format: Option<OutputFormat>,
+
+    /// The output's columns, such as user:string,clicks:int64. Only Parquet needs them, and their types
+    #[arg(long, value_name = "COLUMNS", help_heading = WRITING)]
+    #[schema(value_type = Option<String>)]
+    pub schema: Option<Schema>,
+
+    /// Compress the parts [default: only Parquet, with Snappy, and records]
+    #[arg(long, value_name = "CODEC", ignore_case = true, help_heading = WRITING)]
+    #[schema(value_type = Option<String>)]
+    pub compress: Option<Compression>,
+
+    /// Put each record in KEY=VALUE folders, by these of its columns
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = WRITING)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub partition_by: Vec<String>,
 
     /// The queue to run in [default: the one that you are mapped to]
     #[arg(long, short, value_name = "NAME", help_heading = "On a grid")]
@@ -143,6 +215,11 @@ pub struct Job {
     #[schema(value_type = Option<String>)]
     pub timeout: Option<Timeout>,
 
+    /// Input, once it is decompressed
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    #[schema(value_type = Option<String>)]
+    pub max_decoded: Option<Size>,
+
     /// Output written
     #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
     #[schema(value_type = Option<String>)]
@@ -163,13 +240,15 @@ pub struct Job {
     pub max_counters: Option<u32>,
 }
 
+const READING: &str = "Reading";
+const WRITING: &str = "Writing";
 const LIMITS: &str = "Limits of each task (the defaults grow with its input)";
 
 impl Job {
     /// The limits that the job sets for itself, within those of its queue.
     pub fn limits(&self, ceilings: Ceilings) -> LimitOverrides {
-        let Job { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters, .. } = *self;
-        LimitOverrides { fuel, memory, timeout, max_output, max_scratch, max_log, max_counters, ceilings }
+        let Job { fuel, memory, timeout, max_decoded, max_output, max_scratch, max_log, max_counters, .. } = *self;
+        LimitOverrides { fuel, memory, timeout, max_decoded, max_output, max_scratch, max_log, max_counters, ceilings }
     }
 
     /// The paths of its modules and side files.
@@ -188,17 +267,24 @@ impl Job {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a path or a list of paths")]
-    enum Paths {
-        One(PathBuf),
-        Many(Vec<PathBuf>),
+fn one_or_many<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+    struct Either<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Either<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a string or a list of them")
+        }
+
+        fn visit_str<E: de::Error>(self, one: &str) -> Result<Vec<T>, E> {
+            T::deserialize(one.into_deserializer()).map(|one| vec![one])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, many: A) -> Result<Vec<T>, A::Error> {
+            Vec::deserialize(de::value::SeqAccessDeserializer::new(many))
+        }
     }
-    Paths::deserialize(from).map(|paths| match paths {
-        Paths::One(path) => vec![path],
-        Paths::Many(paths) => paths,
-    })
+    from.deserialize_any(Either(PhantomData))
 }
 
 #[cfg(test)]
@@ -216,7 +302,8 @@ mod tests {
     #[test]
     fn flags_and_files_state_the_same_job() {
         let flags = "run job.wasm -i a -i b -o c --sample 2.5% --combiner sum --order total --param n=3 --param s=a=b \
-                     --file map:x.txt#y --time 2030-01-31 --fuel 5G --memory 1.5GiB --timeout 90 --max-log 1000";
+                     --file map:x.txt#y --time 2030-01-31 --fuel 5G --memory 1.5GiB --timeout 90 --max-log 1000 \
+                     --format CSV --where year>=2030 --separator \\t --encoding latin-1 --schema a:int,b --compress gz";
         let file = r#"
             module = "job.wasm"
             input = ["a", "b"]
@@ -231,6 +318,12 @@ mod tests {
             memory = "1536 MiB"
             timeout = "1m 30s"
             max-log = 1000
+            format = "csv"
+            where = "year>=2030"
+            separator = "\t"
+            encoding = "cp1252"
+            schema = "a:int64, b"
+            compress = "gzip"
         "#;
         let job = Flags::parse_from(flags.split_whitespace()).job;
         assert_eq!(toml::from_str::<Job>(file).unwrap(), job);

@@ -261,7 +261,7 @@ impl From<&Failure> for FailureInfo {
     fn from(failure: &Failure) -> FailureInfo {
         let place = failure.place.clone().map(|place| match place {
             Place::File(file) => PlaceInfo { file: Some(file.to_string()), ..PlaceInfo::default() },
-            Place::Lines { file, lines, from_byte, excerpt } => PlaceInfo {
+            Place::Lines { file, lines, from_byte, excerpt, .. } => PlaceInfo {
                 file: Some(file.to_string()),
                 first_line: Some(*lines.start()),
                 last_line: Some(*lines.end()),

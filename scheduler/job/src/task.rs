@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use wasmill_model::{BString, Blob, Hash, InputFile, Size};
+use wasmill_model::format::{Reading, Writing};
+use wasmill_model::{BString, Blob, Hash, Size};
 
-use crate::Limits;
+use crate::{Limits, Split};
 
 /// Goes up with any change that could alter a task's bytes or fuel.
 pub const ENGINE_VERSION: u32 = 1;
@@ -40,6 +41,10 @@ pub struct Settings {
     pub time: u64,
     /// How many records the map may fail on and pass over.
     pub skip_bad_records: u32,
+    /// How input files become records.
+    pub reading: Reading,
+    /// How records become parts.
+    pub writing: Writing,
     /// Where batches end and buffers spill.
     pub buffers: Buffers,
 }
@@ -75,6 +80,15 @@ pub enum Work {
     Inspect(Blob),
     /// Unpacks the side files, to learn their size.
     Unpack,
+    /// Finds where these stretches of CSV, or these Parquet files, can be cut.
+    Survey(Vec<Split>),
+    /// Reads a file from its start, and leaves it in a segment, as pieces that maps can read apart.
+    Decode {
+        /// All of the file.
+        split: Split,
+        /// A piece ends with the record that reaches a multiple of so many bytes.
+        piece: u64,
+    },
     /// Maps a little of the input, to choose the key ranges of a total order.
     Sample {
         /// The job's map.
@@ -112,15 +126,6 @@ pub struct Reduce {
     pub bucket_by_bucket: bool,
 }
 
-/// The records of a file that start within a range of its bytes. The last may end beyond it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Split {
-    /// The whole file, whose version covers whatever is read outside the range.
-    pub file: Arc<InputFile>,
-    /// The range.
-    pub range: Range<u64>,
-}
-
 /// A module that has been inspected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
@@ -135,6 +140,8 @@ pub struct Program {
 pub enum ModuleKind {
     /// In batches, by the ABI.
     Sdk,
+    /// The same, and its map takes rows.
+    Rows,
     /// As lines, on standard input and output.
     Stream,
 }
@@ -199,16 +206,30 @@ impl Task {
     /// The input that it reads.
     pub fn splits(&self) -> &[Split] {
         match &self.work {
-            Work::Sample { splits, .. } | Work::Map { splits, .. } => splits,
+            Work::Sample { splits, .. } | Work::Map { splits, .. } | Work::Survey(splits) => splits,
+            Work::Decode { split, .. } => std::slice::from_ref(split),
             Work::Inspect(_) | Work::Unpack | Work::Reduce(_) => &[],
         }
+    }
+
+    /// The segments that it reads, each by its task's place and hash, at the index that its executor asks for it by.
+    pub fn segment(&self, index: usize) -> Option<(u32, Hash)> {
+        match &self.work {
+            Work::Reduce(reduce) => Some((index as u32, *reduce.segments.get(index)?)),
+            _ => Some(self.splits().get(index)?.decoded.as_ref()?.task),
+        }
+    }
+
+    /// Whether it reads any.
+    pub fn reads_segments(&self) -> bool {
+        matches!(self.work, Work::Reduce(_)) || self.splits().iter().any(|split| split.decoded.is_some())
     }
 
     /// The modules that it may run.
     pub fn modules(&self) -> Vec<&Blob> {
         let programs = match &self.work {
             Work::Inspect(module) => return vec![module],
-            Work::Unpack => vec![],
+            Work::Unpack | Work::Survey(_) | Work::Decode { .. } => vec![],
             Work::Sample { map, .. } | Work::Map { map, shuffle: None, .. } => vec![map],
             Work::Map { map, shuffle: Some(shuffle), .. } => shuffle.programs().chain([map]).collect(),
             Work::Reduce(reduce) => reduce.program.iter().collect(),
@@ -242,16 +263,6 @@ impl Buffers {
 impl Default for Buffers {
     fn default() -> Self {
         Buffers { batch: 128 << 10, combine: 16 << 20, spill: 32 << 20, sort: 128 << 20 }
-    }
-}
-
-impl Split {
-    /// What opening a split costs, as the bytes that could be mapped in the same time.
-    pub const OVERHEAD: u64 = 2048;
-
-    /// A measure of the work of mapping it.
-    pub fn weight(&self) -> u64 {
-        self.range.end - self.range.start + Split::OVERHEAD
     }
 }
 

@@ -41,10 +41,10 @@ pub struct Assignment<T> {
     pub index: u32,
     /// Parts of up to so many bytes together come back in the report.
     pub inline_bytes: u32,
-    /// For a reduce, the node and the digest of each segment.
+    /// If it reads segments, the node and the digest of each.
     pub sources: Vec<(NodeId, u64)>,
-    /// Leave to fetch its buckets from each of those nodes.
-    pub tickets: Vec<T>,
+    /// Leave to fetch a reduce's buckets from each of those nodes, or the pieces of each of a map's splits.
+    pub tickets: Vec<Option<T>>,
 }
 
 /// From a node.

@@ -3,6 +3,8 @@
 
 mod disks;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod grant;
 mod peers;
 mod race;

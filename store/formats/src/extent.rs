@@ -17,6 +17,18 @@ impl ReadAt for File {
     }
 }
 
+impl ReadAt for Vec<u8> {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.get(offset as usize..).unwrap_or_default().read_exact(buffer)
+    }
+}
+
+impl From<Vec<u8>> for Extent {
+    fn from(bytes: Vec<u8>) -> Extent {
+        Extent { range: 0..bytes.len() as u64, file: Rc::new(bytes) }
+    }
+}
+
 /// Some bytes of a descriptor: a whole file, or one of the many in a pack. Reading consumes it.
 #[derive(Clone)]
 pub struct Extent {
@@ -27,6 +39,11 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// No bytes.
+    pub fn empty() -> Extent {
+        Extent::from(Vec::new())
+    }
+
     /// The number of bytes.
     pub fn size(&self) -> u64 {
         self.range.end - self.range.start

@@ -3,6 +3,7 @@
 mod account;
 mod caller;
 mod entry;
+pub mod format;
 mod fuel;
 mod glob;
 mod id;

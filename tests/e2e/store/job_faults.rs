@@ -15,7 +15,7 @@ const MAPS: usize = 6;
 const LINES: usize = 64 * MAPS;
 
 /// Three nodes of one core, and input for several maps whose output is too large to travel in reports.
-fn three_nodes(database: Database) -> Cluster {
+pub fn three_nodes(database: Database) -> Cluster {
     let mut grid = Cluster::of(database, 0, "");
     (0..3).for_each(|_| grid.add_node("--cores 1"));
     // Each line has 16 KiB, so a map takes 64 of them.
@@ -31,13 +31,13 @@ fn slow(stage: &str) -> String {
     format!(":slow --param {stage}-turns={turns} --reducers 6 --fuel 1000T -i in")
 }
 
-fn tasks(grid: &Cluster, id: &str, stage: &str) -> Vec<Value> {
+pub fn tasks(grid: &Cluster, id: &str, stage: &str) -> Vec<Value> {
     let all = grid.http(&format!("GET /api/v1/jobs/{id}/tasks"), &[], "").json();
     all["items"].as_array().unwrap().iter().filter(|task| task["stage"] == stage).cloned().collect()
 }
 
 /// Waits until a task of the stage has finished, and returns the name of a node that is running another.
-fn busy_node(grid: &Cluster, id: &str, stage: &str) -> String {
+pub fn busy_node(grid: &Cluster, id: &str, stage: &str) -> String {
     let mut node = None;
     eventually("the stage is under way", || {
         let (running, done): (Vec<_>, Vec<_>) =

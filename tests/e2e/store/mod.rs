@@ -20,6 +20,7 @@ mod console;
 mod crashes;
 mod daemons;
 mod damage;
+mod formats;
 mod job_faults;
 mod jobs;
 mod model;

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use wasmill_sdk::{
-    Combiner, Emitter, Job, Key, Line, Map, Result, Serde, SortedBy, Text, Values, count, log, now, param, random,
-    side_file,
+    Combiner, Emitter, Job, Key, Line, Map, Result, Row, Serde, SortedBy, Text, Values, count, log, now, object, param,
+    random, side_file,
 };
 
 wasmill_sdk::job!(choose(&param::<String>("job").ok().flatten().unwrap_or_default()));
@@ -35,6 +35,9 @@ fn choose(name: &str) -> Job {
         "world" => Job::map(world).map_only(),
         "echo" => Job::map(echo),
         "obey" => Job::map(obey),
+        "row-ids" => Job::map_rows(|row, out| row.get::<u32>("id").map(|id| out.emit(id, row))),
+        "row-structs" => Job::map_rows(row_structs).map_only(),
+        "days" => Job::map(days).map_only(),
         "failing-reduce" => Job::map(pairs).reduce(fail_on_b),
         "failing-combine" => Job::map(pairs).combine(fail_on_b),
         _ => panic!("there is no job {name:?}"),
@@ -47,6 +50,26 @@ fn pairs(line: Line, out: &mut Emitter) -> Result {
         Some(tab) => out.emit(&line[..tab], &line[tab + 1..]),
         None => out.emit(line, ()),
     }
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Person {
+    name: String,
+    age: Option<u8>,
+    #[serde(default)]
+    scores: std::collections::BTreeMap<String, f64>,
+}
+
+fn row_structs(row: Row, out: &mut Emitter) -> Result {
+    let Person { name, age, scores } = row.deserialize()?;
+    let best = object! { "score" => scores.values().copied().reduce(f64::max) };
+    out.emit(object! { "name" => name }, object! { "next_age" => age.map(|age| age + 1), "best" => best });
+    Ok(())
+}
+
+fn days(line: Line, out: &mut Emitter) -> Result {
+    out.emit(line, line.partition("day"));
     Ok(())
 }
 

@@ -119,7 +119,7 @@ impl World {
             finished: self.jobs[job].results(stage).map(|(index, result)| (index, result.0)).collect(),
             memory,
             may_use_less,
-            leaves_segments: kind == Kind::Map,
+            leaves_segments: matches!(kind, Kind::Decode | Kind::Map),
             is_urgent: kind == Kind::Check,
             speculates,
             most_running,

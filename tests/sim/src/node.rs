@@ -146,6 +146,10 @@ impl World {
                 self.node(id).segments.insert((job, index, digest));
                 End::Done(digest)
             }
+            Kind::Decode => {
+                self.node(id).segments.insert((job, index, u64::MAX));
+                End::Done(u64::MAX)
+            }
             Kind::Check | Kind::MapOnly | Kind::Reduce => End::Done(0),
         }
     }

@@ -51,6 +51,7 @@ pub struct JobPlan {
 pub enum Kind {
     Check,
     MapOnly,
+    Decode,
     Map,
     Reduce,
 }
@@ -106,6 +107,7 @@ impl NodePlan {
 impl JobPlan {
     fn pick(dice: &mut Dice, largest: Size) -> JobPlan {
         let maps = dice.one_of(&[1, 2, 5, 12, 30]);
+        let decodes = dice.percent(25).then(|| (Kind::Decode, dice.within(1..=3)));
         let shape = match dice.percent(75) {
             true => vec![(Kind::Map, maps), (Kind::Reduce, dice.within(1..=10))],
             false => vec![(Kind::MapOnly, maps)],
@@ -113,7 +115,7 @@ impl JobPlan {
         let (checks, longest) = (dice.within(1..=3), dice.one_of(&[300, 3000, 8000]));
         let mut weights = |count, longest| (0..count).map(|_| dice.within(10..=longest)).collect();
         let mut stages = vec![(Kind::Check, weights(checks, 300))];
-        stages.extend(shape.into_iter().map(|(kind, count)| (kind, weights(count, longest))));
+        stages.extend(decodes.into_iter().chain(shape).map(|(kind, count)| (kind, weights(count, longest))));
         JobPlan {
             arrives: dice.within(0..=ARRIVALS_UNTIL),
             stages,

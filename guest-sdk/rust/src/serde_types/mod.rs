@@ -5,6 +5,7 @@ mod write;
 
 use std::fmt;
 
+pub(crate) use read::from_fields;
 use serde::{Deserialize, Serialize};
 use wasmill_abi::tagged::{Reader, Token, Writer};
 
@@ -28,7 +29,7 @@ impl<T: Serialize> Encode for Serde<T> {
 
 impl<'a, T: Deserialize<'a>> Decode<'a> for Serde<T> {
     fn decode(first: Token<'a>, rest: &mut Reader<'a>) -> Result<Self> {
-        T::deserialize(read::Item { first, rest }).map(Serde).map_err(|Refusal(error)| error)
+        T::deserialize(read::Item { first, rest, is_cell: false }).map(Serde).map_err(|Refusal(error)| error)
     }
 }
 

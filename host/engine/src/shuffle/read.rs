@@ -6,7 +6,7 @@ use std::ops::Range;
 use wasmill_formats::{Extent, ReadAt};
 use wasmill_job::{Fault, Reduce};
 
-use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, checksum};
+use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, PIECE_MAGIC, checksum};
 use crate::Supplies;
 
 /// Descriptors that a task keeps open. With more segments than this, it asks for each again.
@@ -33,6 +33,16 @@ pub struct Stored {
     pub checksum: u64,
 }
 
+/// What a run has of the buckets that are wanted.
+pub struct Indexed {
+    pub magic: [u8; 4],
+    pub buckets: Range<u32>,
+    /// Where the first starts.
+    pub start: u64,
+    /// Those of them that hold records.
+    pub stored: Vec<Stored>,
+}
+
 struct Segments<'a> {
     supplies: &'a dyn Supplies,
     first: usize,
@@ -48,8 +58,8 @@ impl<'a> Pieces<'a> {
         for segment in 0..reduce.segments.len() {
             let runs =
                 read_index(segments.file(segment)?, &reduce.buckets).ok_or(Fault::SegmentLost(segment as u32))?;
-            for (mut start, buckets) in runs {
-                for buckets in buckets.chunks(if apart { 1 } else { usize::MAX }) {
+            for Indexed { mut start, stored, .. } in runs {
+                for buckets in stored.chunks(if apart { 1 } else { usize::MAX }) {
                     let piece = Piece { segment, start, buckets: buckets.to_vec() };
                     let list = if apart { buckets[0].number - reduce.buckets.start } else { 0 };
                     start += piece.size() as u64;
@@ -73,16 +83,18 @@ impl<'a> Pieces<'a> {
     /// Fills `buffer`, which has the piece's size, with verified records.
     pub fn read(&mut self, piece: &Piece, mut buffer: &mut [u8]) -> Result<(), Fault> {
         let read = self.segments.file(piece.segment)?.read_exact_at(buffer, piece.start);
-        let sound = |bucket: &Stored| {
-            buffer
-                .split_off_mut(..bucket.len)
-                .is_some_and(|records| checksum(bucket.number, records) == bucket.checksum)
-        };
+        let sound = |bucket: &Stored| buffer.split_off_mut(..bucket.len).is_some_and(|records| bucket.is(records));
         if read.is_ok() && piece.buckets.iter().all(sound) {
             Ok(())
         } else {
             Err(Fault::SegmentLost(piece.segment as u32))
         }
+    }
+}
+
+impl Stored {
+    pub fn is(&self, records: &[u8]) -> bool {
+        checksum(self.number, records) == self.checksum
     }
 }
 
@@ -115,39 +127,53 @@ pub fn fingerprint(reduce: &Reduce, supplies: &dyn Supplies, hasher: &mut blake3
     Ok(())
 }
 
-/// For each run, where the wanted buckets start and those of them that hold records. `None` if damaged.
-pub fn read_index(file: &Extent, wanted: &Range<u32>) -> Option<Vec<(u64, Vec<Stored>)>> {
+/// The runs that have any of the wanted buckets, as all of a map's do. `None` if the segment is damaged.
+pub fn read_index(file: &Extent, wanted: &Range<u32>) -> Option<Vec<Indexed>> {
     let (size, mut run_at, mut runs) = (file.size(), 0, Vec::new());
     loop {
         let mut header = [[0; 4]; HEADER_BYTES / 4];
         file.read_exact_at(header.as_flattened_mut(), run_at).ok()?;
-        let [count, is_last, first] = [header[1], header[2], header[3]].map(u32::from_le_bytes);
-        let (from, to) = (wanted.start.checked_sub(first)?, wanted.end.checked_sub(first)?);
+        let (magic, [count, is_last, first]) = (header[0], [header[1], header[2], header[3]].map(u32::from_le_bytes));
         let run_len = u64::from_le_bytes(*header.as_flattened().last_chunk()?);
-        let entry_at = |bucket: u32| (HEADER_BYTES + INDEX_ENTRY_BYTES * bucket as usize) as u64;
-        if header[0] != MAGIC || to > count || !(entry_at(count)..=size - run_at).contains(&run_len) {
-            return None;
+        let buckets = match magic {
+            _ if !(entry_at(count)..=size - run_at).contains(&run_len) => return None,
+            MAGIC => Some(wanted.clone()),
+            PIECE_MAGIC if first >= wanted.end => return Some(runs),
+            PIECE_MAGIC => wanted.contains(&first).then_some(first..first + 1),
+            _ => return None,
+        };
+        if let Some(buckets) = buckets {
+            let from = buckets.start.checked_sub(first).filter(|_| buckets.end - first <= count)?;
+            let (start, stored) = read_entries(&file.slice(run_at..run_at + run_len), count, from, buckets.clone())?;
+            runs.push(Indexed { magic, buckets, start: run_at.checked_add(start)?, stored });
         }
-        // The entry before the first says where that starts.
-        let mut index = vec![[[0; 8]; 2]; wanted.len() + 1];
-        let at = run_at + entry_at(from) - INDEX_ENTRY_BYTES as u64;
-        file.read_exact_at(index.as_flattened_mut().as_flattened_mut(), at).ok()?;
-        let start = if from == 0 { entry_at(count) } else { u64::from_le_bytes(index[0][0]) };
-        let (mut before, mut buckets) = (start, Vec::new());
-        for (number, entry) in wanted.clone().zip(&index[1..]) {
-            let [end, expected] = entry.map(u64::from_le_bytes);
-            let len = end.checked_sub(before).filter(|_| end <= run_len)? as usize;
-            if len > 0 {
-                buckets.push(Stored { number, len, checksum: expected });
-            } else if expected != checksum(number, &[]) {
-                return None;
-            }
-            before = end;
-        }
-        runs.push((run_at.checked_add(start)?, buckets));
         run_at += run_len;
         if is_last != 0 {
             return (run_at == size).then_some(runs);
         }
     }
+}
+
+/// For buckets that start at the entry `from` of a run's `count`: where they start in it, and those that hold records.
+fn read_entries(run: &Extent, count: u32, from: u32, buckets: Range<u32>) -> Option<(u64, Vec<Stored>)> {
+    // The entry before the first says where that starts.
+    let mut index = vec![[[0; 8]; 2]; buckets.len() + 1];
+    run.read_exact_at(index.as_flattened_mut().as_flattened_mut(), entry_at(from) - INDEX_ENTRY_BYTES as u64).ok()?;
+    let start = if from == 0 { entry_at(count) } else { u64::from_le_bytes(index[0][0]) };
+    let (mut before, mut stored) = (start, Vec::new());
+    for (number, entry) in buckets.zip(&index[1..]) {
+        let [end, expected] = entry.map(u64::from_le_bytes);
+        let len = end.checked_sub(before).filter(|_| end <= run.size())? as usize;
+        if len > 0 {
+            stored.push(Stored { number, len, checksum: expected });
+        } else if expected != checksum(number, &[]) {
+            return None;
+        }
+        before = end;
+    }
+    Some((start, stored))
+}
+
+fn entry_at(bucket: u32) -> u64 {
+    (HEADER_BYTES + INDEX_ENTRY_BYTES * bucket as usize) as u64
 }

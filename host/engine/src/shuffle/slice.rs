@@ -1,10 +1,10 @@
-//! Cuts a segment down to one reduce's buckets, to be sent to that reduce's node. The result is a segment too.
+//! Cuts a segment down to one task's buckets, to be sent to that task's node. The result is a segment too.
 
 use std::ops::Range;
 
 use wasmill_formats::Extent;
 
-use super::read::read_index;
+use super::read::{Indexed, read_index};
 use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, checksum, header};
 
 /// One run of a slice: a new head, and then these bytes of the segment.
@@ -15,13 +15,13 @@ pub struct Run {
     pub records: Range<u64>,
 }
 
-/// `None` if the segment's index is damaged. Records are not read: whoever sorts them checks them.
+/// `None` if the segment's index is damaged. Records are not read: whoever takes them checks them.
 pub fn slice(segment: &Extent, wanted: &Range<u32>) -> Option<Vec<Run>> {
     let runs = read_index(segment, wanted)?;
-    let run = |(at, (start, stored)): (usize, &(u64, Vec<super::read::Stored>))| {
-        let first = (HEADER_BYTES + INDEX_ENTRY_BYTES * wanted.len()) as u64;
+    let run = |(at, Indexed { magic, buckets, start, stored }): (usize, &Indexed)| {
+        let first = (HEADER_BYTES + INDEX_ENTRY_BYTES * buckets.len()) as u64;
         let (mut stored, mut index, mut end) = (stored.iter().peekable(), Vec::new(), first);
-        for number in wanted.clone() {
+        for number in buckets.clone() {
             let bucket = stored.next_if(|bucket| bucket.number == number);
             end += bucket.map_or(0, |bucket| bucket.len as u64);
             index.extend(
@@ -31,7 +31,7 @@ pub fn slice(segment: &Extent, wanted: &Range<u32>) -> Option<Vec<Run>> {
             );
         }
         Run {
-            head: [&header(wanted.clone(), at + 1 == runs.len(), end)[..], &index].concat(),
+            head: [&header(*magic, buckets.clone(), at + 1 == runs.len(), end)[..], &index].concat(),
             records: *start..start + end - first,
         }
     };

@@ -7,7 +7,7 @@ use wasmill_abi::Batch;
 use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Sink;
 
-use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, Partitioner, checksum, header, record};
+use super::{HEADER_BYTES, INDEX_ENTRY_BYTES, MAGIC, Partitioner, checksum, header, record};
 use crate::context::{Context, scratch_fault};
 use crate::{Purpose, hints};
 
@@ -60,7 +60,7 @@ impl<'a> SegmentWriter<'a> {
             end += bucket.records.len() as u64;
             head.extend([end, checksum(number, &bucket.records)].map(u64::to_le_bytes).as_flattened());
         }
-        head[..HEADER_BYTES].copy_from_slice(&header(0..self.buckets.len() as u32, is_last, end));
+        head[..HEADER_BYTES].copy_from_slice(&header(MAGIC, 0..self.buckets.len() as u32, is_last, end));
         // The index has every bucket's checksum, and so stands for all of the run.
         self.context.digest.update(|digest| twox_hash::XxHash3_64::oneshot_with_seed(digest, &head));
         self.context.use_scratch(end as usize)?;

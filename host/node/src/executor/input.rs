@@ -61,13 +61,13 @@ impl InputFile {
                 let stored = &state.stored[at..][..piece.stored as usize];
                 expand(stored, piece.len as usize, &mut state.plain.1).ok_or(io::ErrorKind::InvalidData)?;
             }
-            None => self.ask(state, offset)?,
+            None => self.ask(state, offset, buffer.len() as u64)?,
         }
         Ok(0)
     }
 
-    fn ask(&self, state: &mut State, offset: u64) -> io::Result<()> {
-        self.channel.send(&Request::Need(Need::Input { split: self.split, offset }), &[])?;
+    fn ask(&self, state: &mut State, offset: u64, len: u64) -> io::Result<()> {
+        self.channel.send(&Request::Need(Need::Input { split: self.split, range: offset..offset + len }), &[])?;
         let (answer, mut files) = self.channel.receive()?;
         let Answer::Window { at, pieces } = answer else {
             state.whole = Some(files.pop().ok_or_else(|| io::Error::other("its executor has too many files open"))?);

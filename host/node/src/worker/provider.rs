@@ -66,6 +66,10 @@ impl Grid {
         Grid { shift, assignment, waiter, reader: None, fetched: None, parts: Vec::new(), storing: Vec::new() }
     }
 
+    fn landing(&self) -> Result<Arc<Landing>, Fault> {
+        Ok(Arc::new(Landing(tempfile::tempfile_in(self.shift.worker.node.scratch())?, 0.into())))
+    }
+
     fn fetch_segments(&self) -> Result<Fetched, Fault> {
         let (worker, mut by_node) = (&self.shift.worker, BTreeMap::<_, Vec<_>>::new());
         for (index, &(node, digest)) in
@@ -73,13 +77,13 @@ impl Grid {
         {
             by_node.entry(node).or_default().push((index, digest));
         }
-        let landing = Arc::new(Landing(tempfile::tempfile_in(worker.node.scratch())?, 0.into()));
+        let landing = self.landing()?;
         // Each reduce starts with another node, so that they do not all queue at the first.
         let mut sources = Vec::from_iter(by_node);
         let turn = self.assignment.index as usize % sources.len().max(1);
         sources.rotate_left(turn);
         let fetches = sources.into_iter().map(async |(node, segments)| {
-            let ticket = self.assignment.tickets.iter().find(|ticket| ticket.peer.node == node);
+            let ticket = self.assignment.tickets.iter().flatten().find(|ticket| ticket.peer.node == node);
             let ticket = ticket.ok_or(Fault::SourceLost(segments[0].0))?.clone();
             shuffle::fetch(worker.server.clone(), ticket, segments, landing.clone()).await
         });
@@ -128,13 +132,21 @@ impl Provider for Grid {
     }
 
     fn segment(&mut self, index: usize) -> Result<(File, Range<u64>), Fault> {
-        let lost = Fault::SourceLost(index as u32);
-        let &(node, digest) = self.assignment.sources.get(index).ok_or(lost.clone())?;
+        let (writer, _) = self.assignment.task.segment(index).ok_or(Fault::SegmentLost(index as u32))?;
+        let lost = Fault::SourceLost(writer);
+        let &(node, digest) = self.assignment.sources.get(writer as usize).ok_or(lost.clone())?;
         if node == self.shift.worker.server.node {
-            let path = shuffle::path(&self.shift.worker.folder(self.assignment.job), (index as u32, digest));
+            let path = shuffle::path(&self.shift.worker.folder(self.assignment.job), (writer, digest));
             let failed =
                 |error: std::io::Error| if error.kind() == std::io::ErrorKind::NotFound { lost } else { error.into() };
             return File::open(path).and_then(whole).map_err(failed);
+        }
+        if !self.assignment.task.splits().is_empty() {
+            let ticket = self.assignment.tickets.get(index).cloned().flatten().ok_or(lost.clone())?;
+            let (server, landing) = (self.shift.worker.server.clone(), self.landing()?);
+            let mut landed =
+                self.waiter.wait(shuffle::fetch(server, ticket, vec![(writer, digest)], landing.clone()))?;
+            return Ok((landing.0.try_clone()?, landed.pop().ok_or(lost)?.1));
         }
         let (landing, ranges) = match self.fetched.take() {
             Some(fetched) => self.fetched.insert(fetched),

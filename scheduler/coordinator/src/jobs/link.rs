@@ -1,6 +1,7 @@
 //! Pushes the scheduler's orders to one node. All that has gathered while one batch was on its way is the next.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -136,13 +137,16 @@ impl Coordinator {
         run.nodes.lock().expect("no holder panics").insert(node);
         let sources: Vec<_> =
             sources.iter().flat_map(|it| it.iter()).map(|&Source(node, digest)| (node, digest)).collect();
-        let mut tickets = Vec::new();
-        if let Work::Reduce(reduce) = &task.work {
+        let ticket = |from, buckets: &Range<u32>| {
+            self.nodes.ticket(from, Action::Segments(job, buckets.clone()), task.limits.timeout)
+        };
+        let tickets = if let Work::Reduce(reduce) = &task.work {
             let others: BTreeSet<_> = sources.iter().map(|source| source.0).filter(|&source| source != node).collect();
-            let ticket =
-                |other| self.nodes.ticket(other, Action::Segments(job, reduce.buckets.clone()), task.limits.timeout);
-            tickets.extend(others.into_iter().filter_map(ticket));
-        }
+            others.into_iter().map(|other| ticket(other, &reduce.buckets)).collect()
+        } else {
+            let decoded = task.splits().iter().take_while(|_| !sources.is_empty()).map(|split| split.decoded.as_ref());
+            decoded.map(|it| ticket(sources.get(it?.task.0 as usize)?.0, &it?.pieces)).collect()
+        };
         let inline_bytes = INLINE_BYTES.min(INLINE_BYTES_PER_STAGE / among) as u32;
         Some(Assignment { attempt, job, tenant: run.owner, task, index, inline_bytes, sources, tickets })
     }

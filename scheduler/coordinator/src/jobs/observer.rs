@@ -43,7 +43,7 @@ impl Recorder {
     async fn locate(&self, tasks: &[Arc<Task>]) -> Result<Vec<Vec<Place>>> {
         let input = self.grid.input_of(&self.run, false).await?;
         let middle = |task: &Arc<Task>| {
-            let split = task.splits().get(task.splits().len() / 2)?;
+            let split = task.splits().get(task.splits().len() / 2).filter(|split| split.decoded.is_none())?;
             let at = split.file.file.version[1] + split.range.start.midpoint(split.range.end);
             extents_of(&input, &(at..at + 1)).next().map(|extent| extent.block)
         };

@@ -103,7 +103,7 @@ fn program((module, manifest): &Inspected) -> Program {
 
 /// A stream module can play any role.
 fn needing(inspected @ (module, manifest): &Inspected, function: Function) -> Result<Program, Error> {
-    if manifest.kind == ModuleKind::Sdk && !manifest.functions.contains(&function) {
+    if manifest.kind != ModuleKind::Stream && !manifest.functions.contains(&function) {
         return Err(Error::MissingFunction { module: module.file.location.clone(), function });
     }
     Ok(program(inspected))

@@ -1,9 +1,6 @@
 //! The sizes that follow from the order of magnitude of the input.
 
-use std::sync::Arc;
-
 use wasmill_job::{Buffers, Fraction, Split};
-use wasmill_model::InputFile;
 
 /// Every run of every segment has an index entry for each bucket, which bounds their number.
 pub const MAX_REDUCERS: u32 = 1 << 14;
@@ -20,12 +17,14 @@ pub struct Tuning {
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     pub split: u64,
+    /// A compressed file with more load than this is decoded by one task, for several maps.
+    pub decode_above: u64,
     buckets: u32,
 }
 
 impl Tuning {
-    pub(crate) fn scale(&self, files: &[Arc<InputFile>], sample: Option<Fraction>) -> Scale {
-        let weight: u64 = files.iter().map(|input| input.file.len + Split::OVERHEAD).sum();
+    pub(crate) fn scale(&self, files: &[Split], sample: Option<Fraction>) -> Scale {
+        let weight: u64 = files.iter().map(Split::weight).sum();
         let weight = (weight as f64 * sample.map_or(1.0, |share| share.0)) as u64;
         // Enough splits to keep a large machine busy, and buckets that fit in a core's cache for as
         // long as a map's share of each is still worth a read.
@@ -38,7 +37,10 @@ impl Tuning {
             11 => (256, 4096),
             _ => (256, MAX_REDUCERS),
         };
-        Scale { split: self.split.unwrap_or(split_mib << 20), buckets }
+        // That costs a trip through scratch space, which a job of a hundred such files has no need of.
+        let (split, magnitude) =
+            (self.split.unwrap_or(split_mib << 20), 10_u64.pow(weight.checked_ilog10().unwrap_or(0)));
+        Scale { split, decode_above: (2 * split).max(magnitude / 8), buckets }
     }
 }
 

@@ -2,51 +2,34 @@
 
 use std::sync::Arc;
 
-use wasmill_job::{Fraction, Split};
-use wasmill_model::InputFile;
-
-use crate::Error;
-
-/// Read as lines, these would give nonsense and no error.
-const NOT_TEXT: [(&str, &str); 12] = [
-    ("gz", "gzip"),
-    ("tgz", "gzip"),
-    ("bz2", "bzip2"),
-    ("zst", "zstd"),
-    ("xz", "xz"),
-    ("zip", "zip"),
-    ("deflate", "deflate"),
-    ("snappy", "Snappy"),
-    ("lzo", "LZO"),
-    ("parquet", "Parquet"),
-    ("avro", "Avro"),
-    ("orc", "ORC"),
-];
+use wasmill_job::{Decoded, Fraction, Split};
+use wasmill_model::format::{Cutting, Reading};
 
 /// A trial run reads this many stretches of each input, so that sorted data is seen throughout.
 const TRIAL_WINDOWS: u64 = 256;
 /// A total order's first sample reads this much for each bucket, in windows of a quarter of it.
 const SAMPLE_BYTES_PER_BUCKET: u64 = 8 << 10;
 
-pub fn check_is_text(input: &InputFile) -> Result<(), Error> {
-    let ending = input.path.iter().rposition(|&byte| byte == b'.').map_or(&[][..], |dot| &input.path[dot + 1..]);
-    match NOT_TEXT.iter().find(|(known, _)| ending.eq_ignore_ascii_case(known.as_bytes())) {
-        Some((_, format)) => Err(Error::NotText { file: input.file.location.clone(), format }),
-        None => Ok(()),
-    }
-}
-
-/// The splits of each map task, in the order of the input.
-pub fn map_inputs(files: &[Arc<InputFile>], sample: Option<Fraction>, split_size: u64) -> Vec<Vec<Split>> {
-    let mut splits: Vec<_> = files.iter().map(|file| Split { file: file.clone(), range: 0..file.file.len }).collect();
+/// The splits of each map task, in the order of the input. Those that can be cut anywhere are still whole files.
+pub fn map_inputs(
+    mut splits: Vec<Split>,
+    reading: &Reading,
+    sample: Option<Fraction>,
+    split_size: u64,
+) -> Vec<Vec<Split>> {
     if let Some(Fraction(share)) = sample {
         let inputs = splits.chunk_by(|a, b| a.file.input == b.file.input);
-        splits = inputs.flat_map(|input| windows(input, share, TRIAL_WINDOWS)).collect();
+        splits = inputs.flat_map(|input| windows(input, reading, share, TRIAL_WINDOWS)).collect();
     }
+    let is_divided =
+        |split: &Split| !split.is_sample && (split.decoded.is_some() || split.size() < split.file.file.len);
+    let is_large = |split: &Split| split.load() > split_size || is_divided(split);
     let mut tasks = Vec::new();
-    for run in splits.chunk_by(|a, b| size(a).max(size(b)) <= split_size) {
+    for run in splits.chunk_by(|a, b| !is_large(a) && !is_large(b)) {
         match run {
-            [large] if size(large) > split_size => tasks.extend(cut(large, split_size).map(|split| vec![split])),
+            [large] if is_large(large) && reading.cutting(&large.file) == Cutting::Anywhere => {
+                tasks.extend(cut(large, split_size).map(|split| vec![split]));
+            }
             small => {
                 // Whether a group ends here depends on this file alone, so a new file disturbs one group.
                 let ends_group = |split: &Split| name_hash(split) % split_size < split.weight();
@@ -58,16 +41,36 @@ pub fn map_inputs(files: &[Arc<InputFile>], sample: Option<Fraction>, split_size
 }
 
 /// Ever larger samples of the maps' input, ending with all of it.
-pub fn samples(groups: &[Vec<Split>], buckets: u32) -> impl Iterator<Item = Vec<Split>> {
+pub fn samples(groups: &[Vec<Split>], reading: &Reading, buckets: u32) -> impl Iterator<Item = Vec<Split>> {
     let splits = groups.concat();
-    let first = (u64::from(buckets) * SAMPLE_BYTES_PER_BUCKET) as f64 / splits.iter().map(size).sum::<u64>() as f64;
+    let first =
+        (u64::from(buckets) * SAMPLE_BYTES_PER_BUCKET) as f64 / splits.iter().map(Split::load).sum::<u64>() as f64;
     let shares = std::iter::successors(Some(first), |&share| (share < 1.0).then_some(share * 16.0));
-    shares.map(move |share| windows(&splits, share, 4 * u64::from(buckets)))
+    shares.map(move |share| windows(&splits, reading, share, 4 * u64::from(buckets)))
+}
+
+/// Cuts a split at every multiple of so much load.
+pub fn cut(split: &Split, split_size: u64) -> impl Iterator<Item = Split> {
+    let step = split_size.div_ceil(split.expansion.into());
+    let starts = split.range.clone().step_by(step as usize);
+    starts.map(move |start| Split { range: start..split.range.end.min(start + step), ..split.clone() })
+}
+
+/// Cuts a whole file at the first of these offsets after each multiple of so much load.
+pub fn cut_at(file: &Split, offsets: impl Iterator<Item = u64>, split_size: u64) -> Vec<Split> {
+    let (step, mut splits, mut start) = (split_size.div_ceil(file.expansion.into()), Vec::new(), 0);
+    for offset in offsets.filter(|&offset| offset < file.range.end) {
+        if offset / step > start / step {
+            splits.push(Split { range: std::mem::replace(&mut start, offset)..offset, ..file.clone() });
+        }
+    }
+    splits.push(Split { range: start..file.range.end, ..file.clone() });
+    splits
 }
 
 /// About `count` evenly spaced stretches of the splits' bytes, which make up `share` of them.
-fn windows(splits: &[Split], share: f64, count: u64) -> Vec<Split> {
-    let total: u64 = splits.iter().map(size).sum();
+fn windows(splits: &[Split], reading: &Reading, share: f64, count: u64) -> Vec<Split> {
+    let total: u64 = splits.iter().map(Split::size).sum();
     if share >= 1.0 || total == 0 {
         return splits.to_vec();
     }
@@ -79,23 +82,32 @@ fn windows(splits: &[Split], share: f64, count: u64) -> Vec<Split> {
     let mut starts = (0..).map(|index| (index as f64 * period + wander(index)) as u64).peekable();
     let (mut windows, mut before) = (Vec::new(), 0);
     for split in splits {
-        let after = before + size(split);
+        let (after, first) = (before + split.size(), windows.len());
         while let Some(&start) = starts.peek().filter(|&&start| start < after) {
             let in_file = |offset: u64| split.range.start + offset.clamp(before, after) - before;
-            windows.push(Split { file: split.file.clone(), range: in_file(start)..in_file(start + width) });
+            windows.push(Split { range: in_file(start)..in_file(start + width), is_sample: true, ..split.clone() });
             if start + width > after {
                 break;
             }
             starts.next();
+        }
+        if reading.cutting(&split.file) != Cutting::Anywhere && windows.len() > first {
+            let size = windows.drain(first..).map(|window| window.size()).sum();
+            windows.push(start_of(split, size));
         }
         before = after;
     }
     windows
 }
 
-fn cut(split: &Split, split_size: u64) -> impl Iterator<Item = Split> {
-    let starts = split.range.clone().step_by(split_size as usize);
-    starts.map(move |start| Split { file: split.file.clone(), range: start..split.range.end.min(start + split_size) })
+/// For a split that can be read only from its start.
+fn start_of(split: &Split, size: u64) -> Split {
+    let first_pieces = |it: &Arc<Decoded>| {
+        let count = (it.pieces.len() as u64 * size).div_ceil(split.size()) as u32;
+        Arc::new(Decoded { pieces: it.pieces.start..it.pieces.start + count, ..**it })
+    };
+    let (range, is_sample) = (split.range.start..split.range.start + size, split.is_sample || size < split.size());
+    Split { range, is_sample, decoded: split.decoded.as_ref().map(first_pieces), ..split.clone() }
 }
 
 /// Divides a group at its lowest hash until no piece is too heavy.
@@ -114,21 +126,21 @@ fn name_hash(split: &Split) -> u64 {
     twox_hash::XxHash3_64::oneshot_with_seed(seed, &split.file.path)
 }
 
-fn size(split: &Split) -> u64 {
-    split.range.end - split.range.start
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use wasmill_model::FileRef;
+    use wasmill_model::{FileRef, InputFile};
 
     use super::*;
 
-    fn files(lens: impl IntoIterator<Item = u64>) -> Vec<Arc<InputFile>> {
+    fn map_inputs(files: &[Split], sample: Option<Fraction>, split_size: u64) -> Vec<Vec<Split>> {
+        super::map_inputs(files.to_vec(), &Reading::default(), sample, split_size)
+    }
+
+    fn files(lens: impl IntoIterator<Item = u64>) -> Vec<Split> {
         let file = |(index, len)| {
             let file = FileRef { location: "".into(), len, version: [0; 2] };
-            Arc::new(InputFile { input: 0, path: format!("{index:06}").into(), file })
+            Split::whole(InputFile { input: 0, path: format!("{index:06}").into(), file }, &Reading::default())
         };
         lens.into_iter().enumerate().map(file).collect()
     }
@@ -148,7 +160,7 @@ mod tests {
     #[test]
     fn a_trial_run_reads_its_share_from_all_over() {
         let splits = map_inputs(&files([10_000_000; 10]), Some(Fraction(0.01)), 1 << 20).concat();
-        assert!(splits.iter().map(size).sum::<u64>().abs_diff(1_000_000) < 10_000);
+        assert!(splits.iter().map(Split::size).sum::<u64>().abs_diff(1_000_000) < 10_000);
         assert_eq!(splits.chunk_by(|a, b| a.file == b.file).count(), 10);
     }
 
@@ -164,7 +176,7 @@ mod tests {
             let splits = map_inputs(&files(lens.clone()), share.map(Fraction), split_size).concat();
             prop_assert!(splits.is_sorted_by(|a, b| (&a.file.path, a.range.end) <= (&b.file.path, b.range.start)));
             prop_assert!(splits.iter().all(|split| split.range.end <= split.file.file.len));
-            prop_assert!(share.is_some() || splits.iter().map(size).sum::<u64>() == lens.iter().sum::<u64>());
+            prop_assert!(share.is_some() || splits.iter().map(Split::size).sum::<u64>() == lens.iter().sum::<u64>());
         }
     }
 }

@@ -78,7 +78,7 @@ fn main() -> anyhow::Result<()> {
 fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
     let file = FileRef { location: "text".into(), len, version: [0; 2] };
     let map = Program { module: Blob { file: file.clone(), hash }, kind: ModuleKind::Sdk };
-    let file = Arc::new(InputFile { input: 0, path: "text".into(), file });
+    let file = Split::whole(InputFile { input: 0, path: "text".into(), file }, &Default::default());
     let shuffle =
         Arc::new(Shuffle { combiner: Some(Combiner::Native(Native::Sum)), partitioning: Partitioning::Hash(BUCKETS) });
     let (params, side_files, buffers) = (Default::default(), Vec::new(), Buffers::default());
@@ -89,10 +89,12 @@ fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
         seed: 0,
         time: 0,
         skip_bad_records: 0,
+        reading: Default::default(),
+        writing: Default::default(),
         buffers,
     });
     (0..len).step_by(SPLIT_BYTES as usize).map(move |start| {
-        let splits = vec![Split { file: file.clone(), range: start..len.min(start + SPLIT_BYTES) }];
+        let splits = vec![Split { range: start..len.min(start + SPLIT_BYTES), ..file.clone() }];
         let work = Work::Map { map: map.clone(), splits, shuffle: Some(shuffle.clone()) };
         Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0, 1), work }
     })

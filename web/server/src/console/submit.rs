@@ -56,6 +56,8 @@ pub async fn page(Signed(caller): Signed, State(grid): Grid, Filled(start): Fill
         }
         (field("overwrite", "Replace the output if it exists").shape(Shape::Flag).value(job.overwrite))
         (flags.field("param", Shape::Pairs, &format!("The module sees them as environment variables.{PAIRS}")).label("Parameters"))
+        (flags.group(Some("Reading"), &[], false, html! {}))
+        (flags.group(Some("Writing"), &[], false, html! {}))
         (flags.group(Some("Limits of each task"), &[], false, html! {}))
         (flags.group(Some("Functions"), &[], false, html! {}))
         (flags.group(Some("What the module sees"), &["param"], false, html! {}))

@@ -1,0 +1,187 @@
+//! Arrow's arrays as the cells of rows.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{self as kinds, ArrowPrimitiveType, ByteViewType};
+use arrow_array::{Array, ArrayRef, GenericByteViewArray};
+use arrow_schema::{DataType, TimeUnit};
+use wasmill_abi::tagged::{Token, Writer};
+use wasmill_abi::{Kind, Span};
+
+use super::time;
+use crate::read::float32;
+
+pub struct Column<'a> {
+    pub array: &'a ArrayRef,
+    pub is_uuid: bool,
+}
+
+/// One of a table's spans.
+type Cell = [u8; Span::SIZE];
+
+impl Column<'_> {
+    /// Adds these rows' values to `bytes`, and points the cells at them. It stops once there are more than `most`.
+    ///
+    /// The error is a type that no cell can hold.
+    pub fn fill<'c>(
+        &self,
+        rows: Range<usize>,
+        cells: impl Iterator<Item = &'c mut Cell>,
+        bytes: &mut Vec<u8>,
+        most: usize,
+    ) -> Result<(), DataType> {
+        let (array, nulls, count) = (self.array, self.array.nulls(), rows.len());
+        let cells = rows.zip(cells).filter(|(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)));
+        match array.data_type() {
+            DataType::Utf8View => texts(array.as_string_view(), cells, bytes, most),
+            DataType::BinaryView => texts(array.as_binary_view(), cells, bytes, most),
+            DataType::Int32 => {
+                numbers::<kinds::Int32Type>(array, (cells, count), bytes, |out, it| out.signed(it.into()))
+            }
+            DataType::Int64 => numbers::<kinds::Int64Type>(array, (cells, count), bytes, |out, it| out.signed(it)),
+            DataType::Float64 => numbers::<kinds::Float64Type>(array, (cells, count), bytes, |out, it| out.float(it)),
+            _ => {
+                for (row, cell) in cells {
+                    let start = bytes.len();
+                    match array.as_fixed_size_binary_opt().filter(|_| self.is_uuid) {
+                        Some(array) => Token::Bytes(uuid(array.value(row)).as_bytes()).push(bytes),
+                        None => push(array, row, bytes, most)?,
+                    }
+                    *cell = Span::new(start, bytes.len() - start, Kind::Tagged).encode();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn texts<'c, T: ByteViewType>(
+    array: &GenericByteViewArray<T>,
+    cells: impl Iterator<Item = (usize, &'c mut Cell)>,
+    bytes: &mut Vec<u8>,
+    most: usize,
+) {
+    let (views, buffers) = (array.views(), array.data_buffers());
+    for (row, cell) in cells {
+        // A view is a length, and then the text if it is short, or else a prefix, a buffer's index and an offset.
+        let (view, at) = (views[row], bytes.len());
+        let len = view as u32 as usize;
+        if len <= 12 {
+            bytes.extend_from_slice(&(view >> 32).to_le_bytes());
+            bytes.truncate(at + len);
+        } else if at > most {
+            return;
+        } else {
+            Span::new((view >> 96) as usize, len, Kind::Bytes).append(&buffers[(view >> 64) as u32 as usize], bytes);
+        }
+        *cell = Span::new(at, len, Kind::Bytes).encode();
+    }
+}
+
+#[inline(always)]
+fn numbers<'c, T: ArrowPrimitiveType>(
+    array: &ArrayRef,
+    (cells, count): (impl Iterator<Item = (usize, &'c mut Cell)>, usize),
+    bytes: &mut Vec<u8>,
+    write: impl Fn(&mut Writer, T::Native),
+) {
+    let (values, start) = (array.as_primitive::<T>().values(), bytes.len());
+    bytes.resize(start + 9 * count + Writer::SLACK, 0);
+    let mut out = Writer::new(bytes, start);
+    out.ordered = false;
+    for (row, cell) in cells {
+        let at = out.at();
+        write(&mut out, values[row]);
+        *cell = Span::new(at, out.at() - at, Kind::Tagged).encode();
+    }
+    let end = out.at();
+    bytes.truncate(end);
+}
+
+/// Appends any value as a tagged item.
+fn push(array: &dyn Array, row: usize, out: &mut Vec<u8>, most: usize) -> Result<(), DataType> {
+    macro_rules! at {
+        ($kind:ident) => {
+            array.as_primitive::<kinds::$kind>().value(row)
+        };
+    }
+    let signed = |value: i64| u64::try_from(value).map_or(Token::Negative(value), Token::Unsigned);
+    let text;
+    let token = match array.data_type() {
+        _ if out.len() > most => return Ok(()),
+        kind if kind.is_null() || array.is_null(row) => Token::Null,
+        DataType::Boolean => Token::Bool(array.as_boolean().value(row)),
+        DataType::Int8 => signed(at!(Int8Type).into()),
+        DataType::Int16 => signed(at!(Int16Type).into()),
+        DataType::Int32 => signed(at!(Int32Type).into()),
+        DataType::Int64 => signed(at!(Int64Type)),
+        DataType::UInt8 => Token::Unsigned(at!(UInt8Type).into()),
+        DataType::UInt16 => Token::Unsigned(at!(UInt16Type).into()),
+        DataType::UInt32 => Token::Unsigned(at!(UInt32Type).into()),
+        DataType::UInt64 => Token::Unsigned(at!(UInt64Type)),
+        DataType::Float16 => float32(at!(Float16Type).to_f32()),
+        DataType::Float32 => float32(at!(Float32Type)),
+        DataType::Float64 => Token::Float(at!(Float64Type)),
+        DataType::Utf8View => Token::Bytes(array.as_string_view().value(row).as_bytes()),
+        DataType::BinaryView => Token::Bytes(array.as_binary_view().value(row)),
+        DataType::FixedSizeBinary(_) => Token::Bytes(array.as_fixed_size_binary().value(row)),
+        DataType::List(_) => {
+            let (items, range) = (array.as_list::<i32>().values(), &array.as_list::<i32>().value_offsets()[row..]);
+            Token::List.push(out);
+            (range[0]..range[1]).try_for_each(|item| push(items, item as usize, out, most))?;
+            Token::End
+        }
+        DataType::Struct(fields) => {
+            Token::Object.push(out);
+            for (field, column) in fields.iter().zip(array.as_struct().columns()) {
+                Token::Bytes(field.name().as_bytes()).push(out);
+                push(column, row, out, most)?;
+            }
+            Token::End
+        }
+        DataType::Map(..) => {
+            let (map, range) = (array.as_map(), &array.as_map().value_offsets()[row..]);
+            let has_names = *map.key_type() == DataType::Utf8View;
+            (if has_names { Token::Object } else { Token::List }).push(out);
+            for entry in range[0] as usize..range[1] as usize {
+                (!has_names).then(|| Token::List.push(out));
+                push(map.keys(), entry, out, most).and_then(|()| push(map.values(), entry, out, most))?;
+                (!has_names).then(|| Token::End.push(out));
+            }
+            Token::End
+        }
+        other => {
+            text = match other {
+                DataType::Decimal128(..) => array.as_primitive::<kinds::Decimal128Type>().value_as_string(row),
+                DataType::Decimal256(..) => array.as_primitive::<kinds::Decimal256Type>().value_as_string(row),
+                DataType::Date32 => time::date(at!(Date32Type).into()),
+                DataType::Time32(TimeUnit::Millisecond) => time::of_day(at!(Time32MillisecondType).into(), 3),
+                DataType::Time64(TimeUnit::Microsecond) => time::of_day(at!(Time64MicrosecondType), 6),
+                DataType::Time64(TimeUnit::Nanosecond) => time::of_day(at!(Time64NanosecondType), 9),
+                DataType::Timestamp(TimeUnit::Millisecond, zone) => {
+                    time::stamp(at!(TimestampMillisecondType), 3, zone.is_some())
+                }
+                DataType::Timestamp(TimeUnit::Microsecond, zone) => {
+                    time::stamp(at!(TimestampMicrosecondType), 6, zone.is_some())
+                }
+                DataType::Timestamp(TimeUnit::Nanosecond, zone) => {
+                    time::stamp(at!(TimestampNanosecondType), 9, zone.is_some())
+                }
+                _ => return Err(other.clone()),
+            };
+            Token::Bytes(text.as_bytes())
+        }
+    };
+    token.push(out);
+    Ok(())
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    bytes.iter().enumerate().fold(String::new(), |mut text, (at, byte)| {
+        _ = write!(text, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
+        text
+    })
+}

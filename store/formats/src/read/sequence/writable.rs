@@ -1,0 +1,91 @@
+//! Hadoop's common Writables, as fields.
+
+use std::io::{self, Read};
+
+use wasmill_abi::tagged::Token;
+use wasmill_abi::{BatchBuffer, Field, Kind, Span};
+
+use super::{damaged, read_array};
+use crate::Error;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Writable {
+    Null,
+    Text,
+    Bytes,
+    Boolean,
+    /// Of so many bytes.
+    Integer(usize),
+    Variable,
+    Float,
+    Double,
+}
+
+impl Writable {
+    pub fn named(class: &str) -> Result<Writable, Error> {
+        Ok(match class.strip_prefix("org.apache.hadoop.").unwrap_or_default() {
+            "io.NullWritable" => Writable::Null,
+            "io.Text" => Writable::Text,
+            "io.BytesWritable" | "hbase.io.ImmutableBytesWritable" => Writable::Bytes,
+            "io.BooleanWritable" => Writable::Boolean,
+            "io.ByteWritable" => Writable::Integer(1),
+            "io.ShortWritable" => Writable::Integer(2),
+            "io.IntWritable" => Writable::Integer(4),
+            "io.LongWritable" => Writable::Integer(8),
+            "io.VIntWritable" | "io.VLongWritable" => Writable::Variable,
+            "io.FloatWritable" => Writable::Float,
+            "io.DoubleWritable" => Writable::Double,
+            _ => {
+                return Err(Error::File(format!(
+                    "it holds the class {class:.200?}, and jobs read only Text, BytesWritable, NullWritable, BooleanWritable and Hadoop's numbers"
+                )));
+            }
+        })
+    }
+
+    /// Adds the one that all of `bytes` make.
+    pub fn push(self, bytes: &[u8], out: &mut BatchBuffer) -> io::Result<Span> {
+        match self.read(bytes).ok_or_else(|| damaged("a key or a value is not of its class"))? {
+            Token::Null => Ok(Span::ABSENT),
+            Token::Bytes(bytes) => Ok(out.copy(Field::bytes(bytes))),
+            token => {
+                let start = out.bytes.len();
+                token.push(&mut out.bytes);
+                Ok(Span::new(start, out.bytes.len() - start, Kind::Tagged))
+            }
+        }
+    }
+
+    fn read(self, mut bytes: &[u8]) -> Option<Token<'_>> {
+        let integer = |value: i64| u64::try_from(value).map_or(Token::Negative(value), Token::Unsigned);
+        match self {
+            Writable::Null => bytes.is_empty().then_some(Token::Null),
+            Writable::Text => (read_vlong(&mut bytes).ok()? == bytes.len() as i64).then_some(Token::Bytes(bytes)),
+            Writable::Bytes => {
+                let (len, bytes) = bytes.split_first_chunk()?;
+                (u32::from_be_bytes(*len) as usize == bytes.len()).then_some(Token::Bytes(bytes))
+            }
+            Writable::Boolean => (bytes.len() == 1).then(|| Token::Bool(bytes[0] != 0)),
+            Writable::Integer(len) => (bytes.len() == len).then(|| {
+                integer(
+                    bytes[1..].iter().fold(bytes[0].cast_signed().into(), |sum: i64, &byte| sum << 8 | i64::from(byte)),
+                )
+            }),
+            Writable::Variable => read_vlong(&mut bytes).ok().filter(|_| bytes.is_empty()).map(integer),
+            Writable::Float => Some(crate::read::float32(f32::from_be_bytes(bytes.try_into().ok()?))),
+            Writable::Double => Some(Token::Float(f64::from_be_bytes(bytes.try_into().ok()?))),
+        }
+    }
+}
+
+/// A first byte from -112 up is the number. A lower one gives its sign and how many bytes follow.
+pub fn read_vlong(from: &mut impl Read) -> io::Result<i64> {
+    let first = i8::from_be_bytes(read_array(from)?);
+    if first >= -112 {
+        return Ok(first.into());
+    }
+    let (is_negative, mut bytes) = (first < -120, [0; 8]);
+    let len = first.abs_diff(if is_negative { -120 } else { -112 });
+    from.read_exact(&mut bytes[8 - usize::from(len)..])?;
+    Ok(if is_negative { !i64::from_be_bytes(bytes) } else { i64::from_be_bytes(bytes) })
+}
