@@ -36,9 +36,15 @@ impl Number {
     /// The number that a field holds, tagged or as decimal text.
     #[inline(always)]
     pub fn read(field: Field) -> Option<Number> {
-        match field.bytes {
+        match *field.bytes {
             // Most are small counts.
-            &[ONE_BYTE, value] if field.kind == Kind::Tagged => Some(Number::Int(value.into())),
+            [ONE_BYTE, value] if field.kind == Kind::Tagged => Some(Number::Int(value.into())),
+            [tag, high, low] if field.kind == Kind::Tagged && tag == ONE_BYTE + 1 => {
+                Some(Number::Int(u16::from_be_bytes([high, low]).into()))
+            }
+            [tag, high, middle, low] if field.kind == Kind::Tagged && tag == ONE_BYTE + 2 => {
+                Some(Number::Int(u32::from_be_bytes([0, high, middle, low]).into()))
+            }
             _ => Number::read_any(field),
         }
     }

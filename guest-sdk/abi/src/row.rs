@@ -25,9 +25,21 @@ impl<'a> Row<'a> {
     /// Where the field of this name lies. Of two with one name the later counts, as in JSON.
     #[inline(always)]
     pub fn find(self, name: &[u8]) -> Option<Span> {
+        // Eight bytes at once, which for a name that is written in the job is one comparison with a constant.
+        let (head, rest) = name.split_at(name.len().min(8));
+        let (wanted, mask) = (
+            head.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+            !u64::MAX.unbounded_shl(8 * head.len() as u32),
+        );
         let is_it = |it: &[u8; Span::SIZE]| {
             let it = Span::decode(it);
-            it.size() == name.len() && self.bytes[it.at as usize..].starts_with(name)
+            it.size() == name.len()
+                && match self.bytes[it.at as usize..].split_first_chunk() {
+                    Some((first, after)) => {
+                        u64::from_le_bytes(*first) & mask == wanted && (rest.is_empty() || after.starts_with(rest))
+                    }
+                    None => self.field(it).bytes == name,
+                }
         };
         self.cells.get(self.names.iter().rposition(is_it)?).map(Span::decode)
     }

@@ -129,6 +129,8 @@ impl<'a> Cell<'a> {
     pub fn decode<T: Decode<'a>>(self) -> Result<T> {
         let decoded = match self.kind {
             Kind::Bytes => T::from_text(self.text),
+            // With what follows it, which makes a number quicker to read.
+            Kind::Tagged => T::from_value(Field::tagged(self.text.onward)),
             _ => T::from_value(self.field()),
         };
         decoded.or_else(|error| self.as_none(error))

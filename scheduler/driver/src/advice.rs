@@ -33,7 +33,7 @@ impl Clues {
         if let Some(last) = task.splits().last().filter(|it| it.decoded.is_none()) {
             let (cutting, planned) =
                 (task.settings.reading.cutting(&last.file), task.splits().iter().map(Split::load).sum::<u64>());
-            let has_overrun = usage.input_bytes > 2 * planned && last.expansion == 1;
+            let has_overrun = usage.input_bytes > 2 * planned && task.settings.reading.expansion(&last.file) == 1;
             let is_one_group = cutting == Cutting::AtGroups && last.load() > self.input_bytes / 8;
             if has_overrun || is_one_group {
                 self.note_serial(last, usage.input_bytes, cutting);

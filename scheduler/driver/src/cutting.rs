@@ -25,9 +25,14 @@ pub fn divide(stages: &mut Stages, side: &Side, files: Vec<Split>, scale: Scale)
         |file: &Split| !is_trial && reading.cutting(&file.file) == Cutting::Decoded && file.load() > scale.decode_above;
     let mut decoded =
         decode(stages, side, Vec::from_iter(files.iter().filter(|file| is_decoded(file))), scale)?.into_iter();
-    let divided = |(file, surveys): (Split, Vec<Survey>)| match is_decoded(&file) {
-        true => decoded.next().unwrap_or_default(),
-        false => plan::cut_at(&file, Survey::cuts(surveys), scale.split),
+    let divided = |(mut file, surveys): (Split, Vec<Survey>)| {
+        if let [Survey::Groups(_, expansion)] = surveys[..] {
+            file.expansion = expansion.max(1);
+        }
+        match is_decoded(&file) {
+            true => decoded.next().unwrap_or_default(),
+            false => plan::cut_at(&file, Survey::cuts(surveys), scale.split),
+        }
     };
     Ok(files.into_iter().zip(surveyed).flat_map(divided).collect())
 }

@@ -69,6 +69,15 @@ impl<'a> Token<'a> {
     pub fn push(self, out: &mut Vec<u8>) {
         let content = if let Token::Bytes(it) | Token::Escaped(it) | Token::Reversed(it) = self { it.len() } else { 0 };
         let at = out.len();
+        // The commonest, in a buffer whose size the compiler knows.
+        if let Token::Unsigned(value) = self {
+            let mut buffer = [0; Writer::SLACK];
+            let mut writer = Writer::new(&mut buffer, 0);
+            writer.unsigned(value);
+            let len = writer.at();
+            out.extend_from_slice(&buffer);
+            return out.truncate(at + len);
+        }
         out.resize(at + content + 2 * Writer::SLACK, 0);
         let mut writer = Writer::new(out, at);
         writer.ordered = false;

@@ -143,6 +143,10 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn number(&mut self, len: usize) -> Result<u64, Malformed> {
+        if let Some(word) = self.0.first_chunk() {
+            self.0 = &self.0[len..];
+            return Ok(u64::from_be_bytes(*word).unbounded_shr(64 - 8 * len as u32));
+        }
         let bytes = self.0.split_off(..len).ok_or(CUT_SHORT)?;
         Ok(bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }

@@ -200,8 +200,16 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn escaped(&mut self, bytes: &[u8]) {
+    fn escaped(&mut self, mut bytes: &[u8]) {
+        const EACH_BYTE: u64 = u64::MAX / 255;
+        let has_zero = |word: u64| word.wrapping_sub(EACH_BYTE) & !word & (0x80 * EACH_BYTE) != 0;
         self.byte(BYTES);
+        while let Some((word, rest)) =
+            bytes.split_first_chunk().filter(|(word, _)| !has_zero(u64::from_le_bytes(**word)))
+        {
+            self.put(word, word.len());
+            bytes = rest;
+        }
         for &byte in bytes {
             self.put(&[byte, ESCAPE], 1 + usize::from(byte == 0));
         }

@@ -30,6 +30,7 @@ pub fn serve() -> io::Result<()> {
     #[cfg(not(target_os = "linux"))]
     let confined = false;
     channel.send(&confined, &[])?;
+    keep_freed_memory();
     let thread =
         std::thread::Builder::new().stack_size(wasmill_sandbox::STACK_BYTES).spawn(move || obey(&Rc::new(channel)))?;
     thread.join().map_err(|_| io::Error::other("the executor panicked"))?
@@ -58,6 +59,16 @@ fn obey(channel: &Rc<Channel>) -> io::Result<()> {
                 channel.send(&Request::Done(Box::new(result)), &[])?;
             }
         }
+    }
+}
+
+/// Parquet's reader frees each page that it has decoded, and to get memory back from the kernel costs as much as decoding.
+#[allow(unsafe_code)]
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 16 << 20), (libc::M_TRIM_THRESHOLD, 32 << 20)] {
+        // SAFETY: it only changes when the allocator asks the kernel, and no other thread is running yet.
+        unsafe { libc::mallopt(setting, bytes) };
     }
 }
 

@@ -45,8 +45,9 @@ pub fn reading(job: &Job) -> Result<Reading, Error> {
             "--separator, --quote, --header and --skip-lines are for --format csv and tsv",
         ),
         (
-            separator.is_some_and(|it| it.0.is_none() || it == quote.unwrap_or(Mark(Some(b'"')))),
-            "--separator must be a character, and not the quote",
+            separator.is_some_and(|it| it.0.is_none() || it == quote.unwrap_or(Mark(Some(b'"'))))
+                || quote.is_some_and(|it| matches!(it.0, Some(b',' | b'\t'))),
+            "the separator must be a character, and not the same as the quote",
         ),
         (job.columns.len().max(job.header.len()) > MAX_NAMES, "--columns and --header can name at most 10,000 columns"),
     ])?;

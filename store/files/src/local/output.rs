@@ -98,8 +98,8 @@ impl Output {
 
 fn fill(root: &Path, files: &[(String, Staged)]) -> std::io::Result<()> {
     let mut paths: Vec<_> = files.iter().map(|(name, _)| root.join(name)).collect();
-    let folders: BTreeSet<_> =
-        paths.iter().filter_map(|path| path.parent()).chain([root]).map(Path::to_owned).collect();
+    let above = paths.iter().flat_map(|path| path.ancestors().skip(1).take_while(|folder| *folder != root));
+    let folders: BTreeSet<_> = above.chain([root]).map(Path::to_owned).collect();
     folders.iter().try_for_each(fs::create_dir)?;
     files.iter().zip(&paths).try_for_each(|((_, staged), path)| fs::rename(as_path(&staged.0), path))?;
     File::create_new(root.join("_SUCCESS"))?;

@@ -3,9 +3,10 @@
 use wasmill_model::Size;
 use wasmill_model::format::{Format, Survey};
 
+use super::Stretch;
 use super::open::{Before, Opened};
+use super::parquet::Parquet;
 use super::text::{Framer, Framing, Text};
-use super::{Stretch, parquet};
 use crate::Error;
 
 const BATCH_BYTES: usize = 128 << 10;
@@ -13,12 +14,11 @@ const BATCH_BYTES: usize = 128 << 10;
 /// Looks at a Parquet file's footer, or at the quotes in a stretch of CSV. That may start anywhere.
 pub fn survey(stretch: &Stretch) -> Result<Survey, Error> {
     if stretch.format() == Format::Parquet {
-        let groups = parquet::File::open(stretch.content.clone())?.group_spans();
-        return Ok(Survey::Cuts(groups.into_iter().map(|span| span.start).collect()));
+        return Ok(Parquet::open(stretch)?.survey());
     }
     let opened = Opened::new(stretch)?;
     let Some(opened @ Opened { text: Text::Plain(file), framing: Framing::Rows(dialect), .. }) = &opened else {
-        return Ok(Survey::Cuts(Vec::new()));
+        return Ok(Survey::Whole);
     };
     let mut framer = Framer::new(BATCH_BYTES);
     opened.start(stretch, Framing::Blocks, &mut framer)?;
@@ -26,7 +26,8 @@ pub fn survey(stretch: &Stretch) -> Result<Survey, Error> {
     while framer.advance()? {
         let (text, have_met) = (framer.batch().bytes, cases[0].1 == cases[1].1);
         cases[0].0.get_or_insert(framer.offset());
-        if let (None, Ok(end)) = (cases[1].0, cases[1].0.map_or_else(|| dialect.row_end(text, 0, true), |_| Err(false)))
+        if cases[1].0.is_none()
+            && let Ok(end) = dialect.row_end(text, 0, true)
         {
             let next = end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
             cases[1].0 = Some(framer.offset() + file.encoded_len(&text[..next]));

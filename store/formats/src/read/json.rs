@@ -36,15 +36,14 @@ impl From<JiterError> for Refusal {
 
 impl Json {
     pub fn new(wanted: &[String], path: &[u8]) -> Json {
-        let mut columns = Columns::choose(&[""; 0], &[], path).unwrap_or_else(|_| unreachable!("none is wanted"));
-        if !wanted.is_empty() {
-            let source =
-                |name: &String| Column::Partition(partition::find(path, name.as_bytes()).flatten().map(Into::into));
-            columns = Columns {
-                sources: wanted.iter().map(source).collect(),
-                names: wanted.iter().map(|it| it.clone().into()).collect(),
-            };
-        }
+        let partition = |name: &String| partition::find(path, name.as_bytes()).flatten().map(Into::into);
+        let columns = match wanted {
+            [] => Columns::all(&[""; 0], path),
+            _ => Columns {
+                names: wanted.iter().map(|name| name.clone().into()).collect(),
+                sources: wanted.iter().map(partition).map(Column::Partition).collect(),
+            },
+        };
         let (constants, cells, names, last_names) = Default::default();
         Json { columns, is_chosen: !wanted.is_empty(), constants, cells, names, last_names }
     }
@@ -74,7 +73,7 @@ impl Json {
         self.cells.clone_from(&self.constants);
         let mut next = parser.known_object()?;
         while let Some(name) = next {
-            match self.columns.names.iter().position(|wanted| wanted == name.as_bytes()) {
+            match self.columns.names.iter().position(|wanted| is_same(wanted, name.as_bytes())) {
                 Some(column) => self.cells[column] = cell(parser, table)?,
                 None => parser.next_skip()?,
             }
@@ -91,7 +90,7 @@ impl Json {
         self.cells.clear();
         self.names.clear();
         let (mut next, (first, count)) = (parser.known_object()?, self.last_names);
-        let text = |table: &Table, span: Span, name: &[u8]| table.batch().field(span).bytes == name;
+        let text = |table: &Table, span: Span, name: &[u8]| is_same(table.batch().field(span).bytes, name);
         while let Some(name) = next {
             let earlier = table.spans[first..first + count].get(self.names.len()).map(Span::decode);
             let earlier = earlier.filter(|&span| text(table, span, name.as_bytes()));
@@ -114,6 +113,12 @@ impl Json {
         table.spans.extend(self.cells.iter().map(|cell| cell.encode()));
         Ok(())
     }
+}
+
+/// Names are too short to be worth a call to `memcmp`.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(a, b)| a == b)
 }
 
 /// Appends all of a line, which opens with `{`, as a tagged object.
@@ -186,9 +191,7 @@ impl Refusal {
     fn explain(self, line: &[u8]) -> String {
         const FORM: &str = "JSON Lines has one whole object on each line";
         match self {
-            Refusal::NoObject if line.contains(&0) => {
-                "it holds zero bytes, as UTF-16 does; if it is that, give --encoding utf-16le".into()
-            }
+            _ if line.contains(&0) => super::MAYBE_UTF16.into(),
             Refusal::NoObject if line.trim_ascii_start().starts_with(b"[") => {
                 format!("it opens an array, and {FORM}; `jq -c '.[]'` converts it")
             }

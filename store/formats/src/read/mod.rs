@@ -26,6 +26,7 @@ pub use self::reader::Reader;
 use crate::{Error, Extent};
 
 const NOT_UTF8: &str = "it is not UTF-8; give the file's --encoding, such as windows-1252";
+const MAYBE_UTF16: &str = "it holds zero bytes, as UTF-16 does; if it is that, give --encoding utf-16le";
 
 /// The records of a file that start within a range of its bytes.
 #[derive(Clone)]

@@ -52,8 +52,7 @@ impl Opened {
             Text::Plain(plain) if source.offset > plain.start() => Before::Uncounted(plain.clone(), source.offset),
             _ => Before::Counted(count_line_ends(above)),
         };
-        let owns_nothing = matches!(framing, Framing::Whole) && stretch.range.start > 0;
-        framer.open(source, if owns_nothing { Framing::Lines } else { framing });
+        framer.open(source, framing);
         Ok(before)
     }
 

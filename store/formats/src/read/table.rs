@@ -82,8 +82,12 @@ impl Table {
     /// Adds the row whose `width` cells and names start at these spans.
     #[inline(always)]
     pub fn add_row(&mut self, cells: usize, names: usize, width: usize, is_open: bool) {
-        let span = |first: usize| Span::new(first * Span::SIZE, width * Span::SIZE, Kind::Bytes);
-        self.entries.push(Entry { key: span(cells), value: span(names), continues: is_open }.encode());
+        self.entries.push(entry(cells, names, width, is_open));
+    }
+
+    /// Adds so many rows, whose cells follow their names among the spans.
+    pub fn add_rows(&mut self, count: usize, width: usize) {
+        self.entries.extend((1..count + 1).map(|row| entry(row * width, 0, width, false)));
     }
 
     pub fn seal(&mut self) -> Result<(), Error> {
@@ -106,9 +110,15 @@ impl Table {
     }
 }
 
+#[inline(always)]
+fn entry(cells: usize, names: usize, width: usize, is_open: bool) -> [u8; Entry::SIZE] {
+    let span = |first: usize| Span::new(first * Span::SIZE, width * Span::SIZE, Kind::Bytes);
+    Entry { key: span(cells), value: span(names), continues: is_open }.encode()
+}
+
 impl Columns {
-    /// Those that are `wanted`, or else all of a file's `own` and then the partitions of its `path`.
-    pub fn choose(own: &[impl AsRef<[u8]>], wanted: &[String], path: &[u8]) -> Result<Columns, Error> {
+    /// A file's `own`, and then the partitions of its `path`.
+    pub fn all(own: &[impl AsRef<[u8]>], path: &[u8]) -> Columns {
         let mut all = Columns {
             names: own.iter().map(|name| name.as_ref().to_vec()).collect(),
             sources: (0..own.len()).map(Column::Own).collect(),
@@ -119,6 +129,12 @@ impl Columns {
                 all.names.push(key.into_owned());
             }
         }
+        all
+    }
+
+    /// Those of them that are `wanted`, if any are named.
+    pub fn choose(own: &[impl AsRef<[u8]>], wanted: &[String], path: &[u8]) -> Result<Columns, Error> {
+        let all = Columns::all(own, path);
         if wanted.is_empty() {
             return Ok(all);
         }

@@ -128,7 +128,7 @@ fn rearrange<'a>(cells: &[Cell<'a>], names: &[Vec<u8>], is_declared: bool) -> Re
         }
     };
     let misfit = || Error::Unwritable(format!("wrote {}, and {}", describe(cells), columns()));
-    if cells.iter().all(|cell| cell.unnamed.is_some()) {
+    if !cells.is_empty() && cells.iter().all(|cell| cell.unnamed.is_some()) {
         return Err(misfit());
     }
     let mut placed = vec![None; names.len()];

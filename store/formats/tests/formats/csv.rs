@@ -39,7 +39,7 @@ fn however_it_was_saved_the_rows_are_the_same() {
 
 #[test]
 fn a_file_with_no_rows_gives_none() {
-    ["", "\n,,\n", "k,v", "k,v\r\n", "k;v,w\n"].iter().for_each(|text| case(Csv, text).gives(&[""; 0]));
+    ["", "\n,,\n", "k,v", "k,v\r\n"].iter().for_each(|text| case(Csv, text).gives(&[""; 0]));
 }
 
 #[test]
@@ -53,6 +53,12 @@ fn a_separator_is_taken_only_if_no_other_would_do() {
 }
 
 #[test]
+fn a_line_end_or_a_quote_is_never_the_separator() {
+    case(Csv, "sep=\r\n\"a\"\n").gives(&[r#"{"sep=":"a"}"#]);
+    case(Csv, "sep=\"\n\"a\"\n").gives(&[r#"{"sep=\"":"a"}"#]);
+}
+
+#[test]
 fn a_title_is_refused_with_the_flag_that_passes_it() {
     for (title, lines) in [("Report\n", 1), ("Report,\n,\n", 2), ("\"Sales, 2030\"\r\nBy month\r\n\r\n", 3)] {
         let file = case(Csv, format!("{title}k,v\n1,x\n2,y\n"));
@@ -61,6 +67,7 @@ fn a_title_is_refused_with_the_flag_that_passes_it() {
     }
     case(Csv, "Report\nk;v\n1;x\n2;y\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "Sales, 2030\nk,v,w\n1,x,z\n").fails(&["line 1", "--skip-lines 1"]);
+    case(Csv, "k,v\n1,a;b;c\n2,d;e;f\n").gives(&[r#"{"k":"1","v":"a;b;c"}"#, r#"{"k":"2","v":"d;e;f"}"#]);
     // As pandas writes a series with its index.
     case(Csv, ",v\n1,x\n2,y\n").gives(&CLEAN.map(|row| row.replace('k', "column1")));
 }

@@ -84,8 +84,10 @@ pub enum Cutting {
 /// What a look at a stretch of a file has found of where it can be cut.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Survey {
-    /// At any of these rising offsets.
-    Cuts(Vec<u64>),
+    /// Nowhere.
+    Whole,
+    /// At any of these rising offsets. With them is what a byte expands to, in the columns that are read.
+    Groups(Vec<u64>, u8),
     /// If the stretch starts outside quotes, and if it starts inside: its first row, and whether it ends inside.
     Quotes([(Option<u64>, bool); 2]),
 }
@@ -151,7 +153,8 @@ impl Survey {
     pub fn cuts(surveys: Vec<Survey>) -> impl Iterator<Item = u64> {
         let mut inside = false;
         surveys.into_iter().flat_map(move |survey| match survey {
-            Survey::Cuts(cuts) => cuts,
+            Survey::Whole => Vec::new(),
+            Survey::Groups(cuts, _) => cuts,
             Survey::Quotes(cases) => {
                 let first_row;
                 (first_row, inside) = cases[usize::from(inside)];

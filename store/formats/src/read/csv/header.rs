@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::io::Read;
 
-use wasmill_abi::{Field, text};
+use memchr::{memchr2, memrchr2};
+use wasmill_abi::{Field, Span, text};
 use wasmill_model::format::{Format, Mark, Reading};
 
 use super::Splitter;
 use crate::read::text::{Dialect, Text, count_line_ends};
+use crate::read::{MAYBE_UTF16, NOT_UTF8};
 use crate::{Error, Position};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -24,7 +26,19 @@ pub struct Header {
     pub text: Vec<u8>,
 }
 
-/// One of a file's first rows that are not blank, as some dialect has it.
+/// The first lines of a file.
+struct Top<'a> {
+    text: &'a [u8],
+    is_whole: bool,
+    /// Where the lines to be skipped end.
+    start: usize,
+    /// The dialect that has been stated, or else the format's own.
+    usual: Dialect,
+    /// The first rows as each separator that the file may have makes them, starting with the usual one.
+    readings: Vec<(Dialect, Vec<Row>)>,
+}
+
+/// One that is not blank.
 struct Row {
     start: usize,
     end: usize,
@@ -37,158 +51,113 @@ impl Header {
         let (mut source, mut sample) = (file.whole(None)?, Vec::new());
         for size in SAMPLE_BYTES {
             (&mut source.reader).take(size - sample.len() as u64).read_to_end(&mut sample)?;
-            let is_whole = (sample.len() as u64) < size;
-            let lines = if is_whole {
-                sample.len()
-            } else {
-                sample.iter().rposition(|&it| it == b'\n' || it == b'\r').unwrap_or(0)
-            };
-            let top = Top::new(&sample[..lines], is_whole, reading, format);
-            let rows = top.rows(top.usual).len();
-            if is_whole || rows >= 2 || rows == 1 && size == SAMPLE_BYTES[1] {
-                let header = top.header()?;
-                return Ok(header.map(|(dialect, names, end)| Header {
-                    dialect,
-                    names,
-                    text: sample[..after_line(&sample, end)].to_vec(),
-                }));
+            let top = Top::new(&sample, (sample.len() as u64) < size, reading, format);
+            let wanted = if size == SAMPLE_BYTES[0] { 2 } else { 1 };
+            if top.is_whole || top.readings[0].1.len() >= wanted {
+                return top.header(&reading.header);
             }
         }
         Err(Error::file("no header ends within its first 4 MiB"))
     }
 }
 
-/// The start of a file.
-struct Top<'a> {
-    text: &'a [u8],
-    is_whole: bool,
-    reading: &'a Reading,
-    /// Where the lines to be skipped end.
-    start: usize,
-    usual: u8,
-    is_stated: bool,
-}
-
-type Found = (Dialect, Vec<Vec<u8>>, Option<usize>);
-
-/// Where the line that ends at `end` has its next.
-fn after_line(text: &[u8], end: Option<usize>) -> usize {
-    end.map_or(0, |end| text.len().min(end + 1 + usize::from(text[end..].starts_with(b"\r\n"))))
-}
-
 impl<'a> Top<'a> {
-    fn new(text: &'a [u8], is_whole: bool, reading: &'a Reading, format: Format) -> Top<'a> {
-        let next = |start: usize| {
-            after_line(text, Some(memchr::memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |at| start + at)))
-        };
-        let mut start = (0..(reading.skip_lines as usize).min(text.len())).fold(0, |start, _| next(start));
-        let mut stated = reading.separator.and_then(|mark| mark.0);
+    fn new(sample: &'a [u8], is_whole: bool, reading: &Reading, format: Format) -> Top<'a> {
+        // A final CR may be half of a CRLF.
+        let whole_lines =
+            memrchr2(b'\n', b'\r', &sample[..sample.len().saturating_sub(1)]).map_or(0, |end| after(sample, end));
+        let text = if is_whole { sample } else { &sample[..whole_lines] };
+        let next_line =
+            |start: usize| memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |end| after(text, start + end));
+        let mut start = (0..(reading.skip_lines as usize).min(text.len())).fold(0, |start, _| next_line(start));
+        let (mut stated, quote) = (reading.separator.and_then(|it| it.0), reading.quote.map_or(Some(b'"'), |it| it.0));
         // Excel's way to say it.
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\r' | b'\n', ..] = text[start..] {
-            (start, stated) = (next(start), stated.or(Some(separator)));
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\r' | b'\n', ..] = text[start..]
+            && ![Some(b'\r'), Some(b'\n'), quote].contains(&Some(separator))
+        {
+            (start, stated) = (next_line(start), stated.or(Some(separator)));
         }
-        let usual = stated.unwrap_or(if format == Format::Tsv { b'\t' } else { b',' });
-        Top { text, is_whole, reading, start, usual, is_stated: stated.is_some() }
+        let usual = Dialect { separator: stated.unwrap_or(if format == Format::Tsv { b'\t' } else { b',' }), quote };
+        let mut top = Top { text, is_whole, start, usual, readings: Vec::new() };
+        let is_other = |&it: &u8| stated.is_none() && it != usual.separator && Some(it) != quote && text.contains(&it);
+        let others = SEPARATORS.into_iter().filter(is_other).map(|separator| Dialect { separator, quote });
+        top.readings = [usual].into_iter().chain(others).map(|dialect| (dialect, top.rows(dialect))).collect();
+        top
     }
 
-    /// The dialect, the names, and the end of the last line that is not data.
-    fn header(&self) -> Result<Option<Found>, Error> {
-        let separator = self.separator()?;
-        let rows = self.rows(separator);
+    fn header(&self, stated: &[String]) -> Result<Option<Header>, Error> {
+        let (dialect, rows) = self.choose()?;
         let Some(first) = rows.first() else { return Ok(None) };
-        if self.text[first.start..first.end].contains(&0) {
-            return Err(self
-                .fault(first, "it holds zero bytes, as UTF-16 does; if it is that, give --encoding utf-16le".into()));
+        let line = &self.text[first.start..first.end];
+        if line.contains(&0) {
+            return Err(self.fault(first, MAYBE_UTF16.into()));
         }
-        if !self.reading.header.is_empty() {
-            let names = self.reading.header.iter().map(|name| name.clone().into()).collect();
-            return Ok(Some((self.dialect(separator), names, self.start.checked_sub(1))));
+        let (names, end) = match stated {
+            [] if str::from_utf8(line).is_err() => return Err(self.fault(first, NOT_UTF8.into())),
+            [] => (self.names(first, rows)?, after(self.text, first.end)),
+            _ => (stated.iter().map(|name| name.clone().into()).collect(), self.start),
+        };
+        Ok(Some(Header { dialect: *dialect, names, text: self.text[..end].to_vec() }))
+    }
+
+    /// The separator that divides the first row, or of several the one that divides all the rows alike.
+    fn choose(&self) -> Result<&(Dialect, Vec<Row>), Error> {
+        let dividing = self.readings.iter().filter(|(_, rows)| rows.first().is_some_and(|first| first.width() > 1));
+        let first = dividing.clone().next().unwrap_or(&self.readings[0]);
+        match Vec::from_iter(dividing.filter(|(_, rows)| is_table(rows)))[..] {
+            _ if first.0 == self.usual && self.usual.separator == b'\t' => Ok(first),
+            [] => Ok(first),
+            [only] => Ok(only),
+            [(one, rows), (other, _), ..] => {
+                let [one, other] = [one, other].map(|it| Mark(Some(it.separator)));
+                Err(self.fault(
+                    &rows[0],
+                    format!("its fields may lie between `{one}` or between `{other}`; give --separator"),
+                ))
+            }
         }
+    }
+
+    fn names(&self, first: &Row, rows: &[Row]) -> Result<Vec<Vec<u8>>, Error> {
         let mut names = first.fields.clone().map_err(|cause| self.fault(first, cause))?;
-        self.refuse_title(first)?;
-        if str::from_utf8(&self.text[first.start..first.end]).is_err() {
-            return Err(self.fault(first, crate::read::NOT_UTF8.into()));
+        // A title with no separator in it says nothing of which one the table has.
+        let mut others = self.readings.iter().filter(|_| names.len() == 1);
+        if let Some(header) = below_title(rows).or_else(|| others.find_map(|(_, rows)| below_title(rows))) {
+            let lines = count_line_ends(&self.text[..header.start]);
+            let advice = format!("if the header is line {}, give --skip-lines {lines}", lines + 1);
+            return Err(self.fault(first, format!("it looks like a title, and not like the header; {advice}")));
         }
         let mut seen = HashSet::new();
         for (number, name) in (1..).zip(&mut names) {
-            *name = if name.is_empty() { format!("column{number}").into() } else { std::mem::take(name) };
+            if name.is_empty() {
+                *name = format!("column{number}").into();
+            }
             if !seen.insert(name.clone()) {
                 let name = text::excerpt(Field::bytes(name));
                 let advice = "name the columns with --header, and if this is a header add --skip-lines for it";
                 return Err(self.fault(first, format!("two columns are called {name}; {advice}")));
             }
         }
-        Ok(Some((self.dialect(separator), names, Some(first.end))))
+        Ok(names)
     }
 
-    /// The one that divides the first row, or of several the one that divides all the rows alike.
-    fn separator(&self) -> Result<u8, Error> {
-        let tried =
-            SEPARATORS.into_iter().filter(|_| !self.is_stated).map(|separator| (separator, self.rows(separator)));
-        let dividing = Vec::from_iter(tried.filter(|(_, rows)| rows.first().is_some_and(|first| first.width() > 1)));
-        let fitting = Vec::from_iter(dividing.iter().filter(|(_, rows)| is_table(rows)));
-        let usual_divides = dividing.iter().any(|(separator, _)| *separator == self.usual);
-        match fitting[..] {
-            _ if usual_divides && self.usual == b'\t' => Ok(self.usual),
-            [(only, _)] => Ok(*only),
-            [(one, rows), (other, _), ..] => {
-                let [one, other] = [one, other].map(|it| Mark(Some(*it)));
-                Err(self.fault(
-                    &rows[0],
-                    format!("its fields may lie between `{one}` or between `{other}`; give --separator"),
-                ))
-            }
-            _ => Ok(dividing.first().filter(|_| !usual_divides).map_or(self.usual, |(separator, _)| *separator)),
-        }
-    }
-
-    /// A title is narrower than the table under it, even if a spreadsheet has padded it with separators.
-    fn refuse_title(&self, first: &Row) -> Result<(), Error> {
-        let others = SEPARATORS.into_iter().filter(|&other| !self.is_stated && other != self.usual);
-        for rows in [self.usual].into_iter().chain(others).map(|separator| self.rows(separator)) {
-            let is_header = |at: &usize| rows[*at].named() == rows[*at].width() && is_table(&rows[*at..]);
-            let Some(at) = (0..rows.len().saturating_sub(1)).find(is_header).filter(|&at| at > 0) else { continue };
-            let is_title = |row: &Row| row.named() <= 1 || row.width() < rows[at].width();
-            if (first.named() <= 1 || first.width() < rows[at].width())
-                && rows[..at].iter().all(is_title)
-                && first.fields.as_ref().is_ok_and(|it| it.len() < 2 || !it[0].is_empty() || it.len() > 2)
-            {
-                let lines = count_line_ends(&self.text[..rows[at].start]);
-                let advice = format!("if the header is line {}, give --skip-lines {lines}", lines + 1);
-                return Err(self.fault(first, format!("it looks like a title, and not like the header; {advice}")));
-            }
-        }
-        Ok(())
-    }
-
-    fn rows(&self, separator: u8) -> Vec<Row> {
-        let (mut splitter, mut start, mut rows) = (Splitter::new(self.dialect(separator)), self.start, Vec::new());
+    fn rows(&self, dialect: Dialect) -> Vec<Row> {
+        let (mut splitter, mut start, mut rows) = (Splitter::new(dialect), self.start, Vec::new());
         while start < self.text.len() && rows.len() < SAMPLE_ROWS {
-            let end = match splitter.dialect.row_end(self.text, start, false) {
-                Err(true) if !self.is_whole => break,
+            let end = match dialect.row_end(self.text, start, false) {
+                Err(_) if !self.is_whole => break,
                 end => end.unwrap_or(self.text.len()),
             };
             let (record, mut bytes) = (&self.text[start..end], Vec::new());
             if !splitter.is_blank(record) {
-                let fields = match splitter.dialect.has_quote(record) {
-                    false => Ok(record.split(|&byte| byte == separator).map(|it| it.trim_ascii().to_vec()).collect()),
-                    true => splitter.unquote(record, &mut bytes).map(|()| {
-                        splitter
-                            .fields
-                            .iter()
-                            .map(|it| bytes[it.at as usize..][..it.size()].trim_ascii().to_vec())
-                            .collect()
-                    }),
-                };
+                let name = |bytes: &[u8], span: &Span| bytes[span.at as usize..][..span.size()].trim_ascii().to_vec();
+                let fields =
+                    splitter.of(record, &mut bytes).map(|spans| spans.iter().map(|it| name(&bytes, it)).collect());
                 rows.push(Row { start, end, fields });
             }
-            start = after_line(self.text, Some(end));
+            start = after(self.text, end);
         }
         rows
-    }
-
-    fn dialect(&self, separator: u8) -> Dialect {
-        Dialect { separator, quote: self.reading.quote.map_or(Some(b'"'), |mark| mark.0) }
     }
 
     fn fault(&self, row: &Row, cause: String) -> Error {
@@ -203,11 +172,26 @@ impl Row {
         self.fields.as_ref().map_or(0, Vec::len)
     }
 
-    fn named(&self) -> usize {
+    fn filled(&self) -> usize {
         self.fields.iter().flatten().filter(|field| !field.is_empty()).count()
     }
 }
 
+/// The header, if what comes before it is narrower than its table, or would be if a spreadsheet had not padded it.
+fn below_title(rows: &[Row]) -> Option<&Row> {
+    let at =
+        (0..rows.len().saturating_sub(1)).find(|&at| rows[at].filled() == rows[at].width() && is_table(&rows[at..]))?;
+    // pandas gives its index no name, so `,value` is a header.
+    let is_series = |row: &Row| matches!(row.fields.as_deref(), Ok([index, _]) if index.is_empty());
+    let is_title = |row: &Row| row.width() < rows[at].width() || row.filled() <= 1 && !is_series(row);
+    (at > 0 && rows[..at].iter().all(is_title)).then(|| &rows[at])
+}
+
 fn is_table(rows: &[Row]) -> bool {
     rows.iter().all(|row| row.width() > 1 && row.width() == rows[0].width())
+}
+
+/// Where the next line starts, after the one that ends at `end`.
+fn after(text: &[u8], end: usize) -> usize {
+    text.len().min(end + 1 + usize::from(text[end..].starts_with(b"\r\n")))
 }

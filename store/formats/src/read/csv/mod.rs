@@ -70,6 +70,17 @@ impl Splitter {
         record.iter().all(|&byte| byte == self.dialect.separator || byte == b' ' || byte == b'\t')
     }
 
+    /// The fields of any record, in `bytes`.
+    fn of(&mut self, record: &[u8], bytes: &mut Vec<u8>) -> Result<&[Span], String> {
+        if self.dialect.has_quote(record) {
+            self.unquote(record, bytes)?;
+        } else {
+            *bytes = [record, &[0; BLOCK]].concat();
+            self.split(bytes, 0, record.len());
+        }
+        Ok(&self.fields)
+    }
+
     /// For a record with no quotes, whose fields can stay where they are.
     #[inline(always)]
     fn split(&mut self, bytes: &[u8], at: usize, len: usize) {

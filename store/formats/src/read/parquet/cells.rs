@@ -32,11 +32,25 @@ impl Column<'_> {
         bytes: &mut Vec<u8>,
         most: usize,
     ) -> Result<(), DataType> {
-        let (array, nulls, count) = (self.array, self.array.nulls(), rows.len());
-        let cells = rows.zip(cells).filter(|(row, _)| nulls.is_none_or(|nulls| nulls.is_valid(*row)));
+        match self.array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            None => self.fill_valid(rows.clone().zip(cells), rows, bytes, most),
+            Some(nulls) => {
+                self.fill_valid(rows.clone().zip(cells).filter(|(row, _)| nulls.is_valid(*row)), rows, bytes, most)
+            }
+        }
+    }
+
+    fn fill_valid<'c>(
+        &self,
+        cells: impl Iterator<Item = (usize, &'c mut Cell)>,
+        rows: Range<usize>,
+        bytes: &mut Vec<u8>,
+        most: usize,
+    ) -> Result<(), DataType> {
+        let (array, count) = (self.array, rows.len());
         match array.data_type() {
-            DataType::Utf8View => texts(array.as_string_view(), cells, bytes, most),
-            DataType::BinaryView => texts(array.as_binary_view(), cells, bytes, most),
+            DataType::Utf8View => texts(array.as_string_view(), (cells, rows), bytes, most),
+            DataType::BinaryView => texts(array.as_binary_view(), (cells, rows), bytes, most),
             DataType::Int32 => {
                 numbers::<kinds::Int32Type>(array, (cells, count), bytes, |out, it| out.signed(it.into()))
             }
@@ -60,25 +74,34 @@ impl Column<'_> {
 #[inline(always)]
 fn texts<'c, T: ByteViewType>(
     array: &GenericByteViewArray<T>,
-    cells: impl Iterator<Item = (usize, &'c mut Cell)>,
+    (cells, rows): (impl Iterator<Item = (usize, &'c mut Cell)>, Range<usize>),
     bytes: &mut Vec<u8>,
     most: usize,
 ) {
-    let (views, buffers) = (array.views(), array.data_buffers());
+    // A view is a length, and then the text if it is short, or else a prefix, a buffer's index and an offset.
+    const COPIED: usize = 32;
+    let (views, buffers, mut at) = (&array.views()[..], &array.data_buffers()[..], bytes.len());
+    let total = views[rows].iter().map(|&view| view as u32 as usize).sum::<usize>();
+    bytes.resize((at + total).min(most + 1) + COPIED, 0);
+    if at + total > most {
+        return;
+    }
+    let out = &mut bytes[..];
     for (row, cell) in cells {
-        // A view is a length, and then the text if it is short, or else a prefix, a buffer's index and an offset.
-        let (view, at) = (views[row], bytes.len());
-        let len = view as u32 as usize;
+        let (view, len) = (views[row], views[row] as u32 as usize);
         if len <= 12 {
-            bytes.extend_from_slice(&(view >> 32).to_le_bytes());
-            bytes.truncate(at + len);
-        } else if at > most {
-            return;
+            out[at..at + 16].copy_from_slice(&(view >> 32).to_le_bytes());
         } else {
-            Span::new((view >> 96) as usize, len, Kind::Bytes).append(&buffers[(view >> 64) as u32 as usize], bytes);
+            let text = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+            match text.first_chunk::<COPIED>() {
+                Some(chunk) if len <= COPIED => out[at..at + COPIED].copy_from_slice(chunk),
+                _ => out[at..at + len].copy_from_slice(&text[..len]),
+            }
         }
         *cell = Span::new(at, len, Kind::Bytes).encode();
+        at += len;
     }
+    bytes.truncate(at);
 }
 
 #[inline(always)]
@@ -88,7 +111,7 @@ fn numbers<'c, T: ArrowPrimitiveType>(
     bytes: &mut Vec<u8>,
     write: impl Fn(&mut Writer, T::Native),
 ) {
-    let (values, start) = (array.as_primitive::<T>().values(), bytes.len());
+    let (values, start) = (&array.as_primitive::<T>().values()[..], bytes.len());
     bytes.resize(start + 9 * count + Writer::SLACK, 0);
     let mut out = Writer::new(bytes, start);
     out.ordered = false;

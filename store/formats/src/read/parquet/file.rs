@@ -26,6 +26,8 @@ use crate::{Error, Extent};
 const MAX_FOOTER: Size = Size::mib(256);
 /// The wanted columns of one row group are held as they are stored. Writers aim for an eighth of this.
 const MAX_GROUP: Size = Size::mib(1024);
+/// A task's limits grow with what its footer claims, but only so far.
+const MAX_EXPANSION: u8 = 50;
 const ROWS_AT_ONCE: usize = 4096;
 
 pub struct File {
@@ -103,6 +105,15 @@ impl File {
             Some(start.min(len - 1)..place(*before))
         };
         self.groups().iter().scan(0, span).collect()
+    }
+
+    /// About what these columns expand to, for each byte of the file. A value counts for at least a span.
+    pub fn expansion(&self, mask: &ProjectionMask) -> u8 {
+        let chunks = self.groups().iter().flat_map(|group| group.columns().iter().enumerate());
+        let wanted = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf));
+        let plain: f64 =
+            wanted.map(|(_, chunk)| (chunk.uncompressed_size() as f64).max(8.0 * chunk.num_values() as f64)).sum();
+        ((plain / self.content.size() as f64).round() as u8).clamp(1, MAX_EXPANSION)
     }
 
     /// The first `rows` of a group, whose columns may expand to `most` bytes.

@@ -11,9 +11,9 @@ use arrow_array::RecordBatch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use wasmill_abi::{MAX_RECORD_BYTES, Span};
+use wasmill_model::format::Survey;
 
-pub use self::file::File;
-use self::file::guarded;
+use self::file::{File, guarded};
 use super::Stretch;
 use super::table::{Column, Columns, Table};
 use crate::Error;
@@ -51,6 +51,12 @@ impl Parquet {
         });
         let groups = groups.collect();
         Ok(Parquet { file, columns, wanted, groups, reader: None, decoded: None, rows: 0..0, pace: 16 })
+    }
+
+    /// Where its row groups start, and how many bytes of the wanted columns there are for each of the file's.
+    pub fn survey(&self) -> Survey {
+        let mask = ProjectionMask::roots(self.file.schema(), self.wanted.iter().copied());
+        Survey::Groups(self.file.group_spans().into_iter().map(|span| span.start).collect(), self.file.expansion(&mask))
     }
 
     /// Fills `table` with about `bytes` of rows, from groups of up to `most` bytes. Returns false when there are no more.
@@ -91,7 +97,7 @@ impl Parquet {
         let (width, most) = (constants.len(), most + table.bytes.len());
         table.spans.resize(width * (rows.len() + 1), Span::ABSENT.encode());
         for (place, source) in self.columns.sources.iter().enumerate() {
-            let cells = table.spans[width + place..].iter_mut().step_by(width);
+            let cells = table.spans[width..].chunks_exact_mut(width).map(|row| &mut row[place]);
             let Column::Own(index) = source else {
                 cells.for_each(|cell| *cell = constants[place].encode());
                 continue;
@@ -107,7 +113,7 @@ impl Parquet {
                 return Ok(false);
             }
         }
-        (1..=rows.len()).for_each(|row| table.add_row(row * width, 0, width, false));
+        table.add_rows(rows.len(), width);
         Ok(true)
     }
 }

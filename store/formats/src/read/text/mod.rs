@@ -107,10 +107,11 @@ impl Text {
 
 /// A byte order mark is dropped, and wins over `encoding`. With neither, bytes pass as they are.
 pub fn to_utf8<R: Read>(encoding: Option<&'static Encoding>, text: R) -> impl Read + use<R> {
+    let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
     DecodeReaderBytesBuilder::new()
         .encoding(encoding)
         .bom_override(true)
         .strip_bom(true)
-        .utf8_passthru(true)
+        .utf8_passthru(encoding.is_none())
         .build(text)
 }
