@@ -139,6 +139,8 @@ fn rows_that_cannot_be_read_can_be_skipped_like_those_that_a_map_fails_on() {
     assert_eq!(site.text(), "1\t{\"id\":1}\n2\t{\"id\":2}\n");
     assert_eq!(sorted_lines(&site.read("out/_skipped/part-m-00000")), ["{\"id\":", "{\"id\":\"x\"}"]);
     assert_mentions(&site.fail(":row-ids --format jsonl --skip-bad-records 1 -o other"), &["--skip-bad-records"]);
+    site.write("in", "id\n\"1\n2\n3\n");
+    assert_mentions(&site.fail(":row-ids --format csv --skip-bad-records 9 -o other"), &["in, line 2", "never closed"]);
 }
 
 #[test]

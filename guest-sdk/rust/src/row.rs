@@ -167,7 +167,6 @@ impl Encode for Cell<'_> {
             Kind::Bytes => Shape::Bytes(self.text),
             _ => match Reader::open(self.field()) {
                 Ok((Token::Bytes(text), _)) => Shape::Bytes(Text::new(text)),
-                Ok((Token::Null, _)) => Shape::Absent,
                 _ => Shape::Tagged,
             },
         }

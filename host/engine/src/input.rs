@@ -84,7 +84,7 @@ impl Source for Input<'_> {
         let position = self.open.and_then(|_| {
             let records = match cursor {
                 Cursor::Outside => return None,
-                Cursor::Anywhere => return self.reader.position(None),
+                Cursor::Anywhere => return self.reader.position_of_earlier(),
                 // A map reads on only when it is done with a record, so this one does not keep its cursor.
                 Cursor::Earlier => 0..=self.batch().entries.len().checked_sub(1)?,
                 Cursor::At(records) => records,
@@ -94,7 +94,7 @@ impl Source for Input<'_> {
             if first == last {
                 self.skips.blame(self.sifted.0 + first as u64);
             }
-            self.reader.position(Some(first..=last))
+            self.reader.position(first..=last)
         });
         Some(position.map_or_else(|| Place::File(split.file.file.location.clone()), |position| place(split, position)))
     }

@@ -7,6 +7,7 @@ mod error;
 mod extent;
 mod read;
 pub mod records;
+mod time;
 mod write;
 
 pub use error::{Error, Position};

@@ -64,6 +64,12 @@ pub enum Token<'a> {
 }
 
 impl<'a> Token<'a> {
+    /// An integer of either sign.
+    #[inline(always)]
+    pub fn integer(value: i64) -> Self {
+        u64::try_from(value).map_or(Token::Negative(value), Token::Unsigned)
+    }
+
     /// Appends it to `out`, as a value has it.
     #[inline(always)]
     pub fn push(self, out: &mut Vec<u8>) {

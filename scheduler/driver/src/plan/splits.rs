@@ -80,7 +80,7 @@ fn windows(splits: &[Split], reading: &Reading, share: f64, count: u64) -> Vec<S
     // The first stays put, so that even the smallest input gives a record.
     let wander = |index: u64| (index as f64 * std::f64::consts::SQRT_2).fract() * (period - width as f64);
     let mut starts = (0..).map(|index| (index as f64 * period + wander(index)) as u64).peekable();
-    let (mut windows, mut before) = (Vec::new(), 0);
+    let (mut windows, mut before, mut owed) = (Vec::new(), 0, 0.0);
     for split in splits {
         let (after, first) = (before + split.size(), windows.len());
         while let Some(&start) = starts.peek().filter(|&&start| start < after) {
@@ -91,9 +91,19 @@ fn windows(splits: &[Split], reading: &Reading, share: f64, count: u64) -> Vec<S
             }
             starts.next();
         }
-        if reading.cutting(&split.file) != Cutting::Anywhere && windows.len() > first {
-            let size = windows.drain(first..).map(|window| window.size()).sum();
-            windows.push(start_of(split, size));
+        match reading.cutting(&split.file) {
+            Cutting::Anywhere => {}
+            // Each is taken or left, so as to keep near the share.
+            Cutting::Never => {
+                windows.truncate(first);
+                let is_taken = owed >= 0.0;
+                windows.extend(is_taken.then(|| split.clone()));
+                owed += split.weight() as f64 * (share - f64::from(is_taken));
+            }
+            _ => {
+                let size = windows.drain(first..).map(|window| window.size()).reduce(|a, b| a + b);
+                windows.extend(size.map(|size| start_of(split, size)));
+            }
         }
         before = after;
     }
@@ -162,6 +172,13 @@ mod tests {
         let splits = map_inputs(&files([10_000_000; 10]), Some(Fraction(0.01)), 1 << 20).concat();
         assert!(splits.iter().map(Split::size).sum::<u64>().abs_diff(1_000_000) < 10_000);
         assert_eq!(splits.chunk_by(|a, b| a.file == b.file).count(), 10);
+    }
+
+    #[test]
+    fn a_trial_run_takes_its_share_of_files_that_are_read_whole() {
+        let reading = Reading { formats: vec![wasmill_model::format::Format::Whole], ..Reading::default() };
+        let splits = super::map_inputs(files([1000; 200]), &reading, Some(Fraction(0.05)), 1 << 20).concat();
+        assert_eq!(Vec::from_iter(splits.iter().map(Split::size)), [1000; 10]);
     }
 
     proptest! {

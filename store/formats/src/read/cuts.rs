@@ -6,7 +6,7 @@ use wasmill_model::format::{Format, Survey};
 use super::Stretch;
 use super::open::{Before, Opened};
 use super::parquet::Parquet;
-use super::text::{Framer, Framing, Text};
+use super::text::{Framer, Framing, Text, after_line};
 use crate::Error;
 
 const BATCH_BYTES: usize = 128 << 10;
@@ -29,8 +29,7 @@ pub fn survey(stretch: &Stretch) -> Result<Survey, Error> {
         if cases[1].0.is_none()
             && let Ok(end) = dialect.row_end(text, 0, true)
         {
-            let next = end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
-            cases[1].0 = Some(framer.offset() + file.encoded_len(&text[..next]));
+            cases[1].0 = Some(framer.offset() + file.encoded_len(&text[..after_line(text, end)]));
         }
         if dialect.has_quote(text) {
             cases[0].1 = dialect.ends_inside(text, cases[0].1);

@@ -1,5 +1,7 @@
 //! JSON Lines: an object on each line.
 
+use std::collections::BTreeSet;
+
 use jiter::{Jiter, JiterError, Peek};
 use wasmill_abi::tagged::Token;
 use wasmill_abi::{Span, partition};
@@ -106,12 +108,24 @@ impl Json {
             }
         }
         if !table.spans[first..first + count].iter().map(Span::decode).eq(self.names.iter().copied()) {
+            self.drop_overridden(table);
             self.last_names = (table.spans.len(), self.names.len());
             table.spans.extend(self.names.iter().map(|name| name.encode()));
         }
         table.add_row(table.spans.len(), self.last_names.0, self.cells.len(), true);
         table.spans.extend(self.cells.iter().map(|cell| cell.encode()));
         Ok(())
+    }
+
+    /// Of fields with one name, only the last stays.
+    fn drop_overridden(&mut self, table: &Table) {
+        let mut order = Vec::from_iter(self.names.iter().map(|&name| table.batch().field(name).bytes).zip(0..));
+        order.sort_unstable();
+        let overridden: BTreeSet<usize> =
+            order.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| pair[0].1).collect();
+        for spans in [&mut self.names, &mut self.cells].into_iter().filter(|_| !overridden.is_empty()) {
+            *spans = (0..).zip(&*spans).filter(|(at, _)| !overridden.contains(at)).map(|(_, span)| *span).collect();
+        }
     }
 }
 

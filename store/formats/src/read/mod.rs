@@ -48,7 +48,7 @@ pub struct Stretch<'a> {
 pub enum Shape {
     /// Text. A row is JSON, and a pair has a tab between its key and its value.
     Text,
-    /// The same, but a whole file is JSON too, since it would not fit on a line.
+    /// Text with no line end in it: a pair and a whole file are JSON too.
     Lines,
     /// Fields with their names.
     Rows,

@@ -1,6 +1,7 @@
 //! Takes a key and a value apart into a row's cells, and gives each its column.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use wasmill_abi::tagged::{Reader, Token};
 use wasmill_abi::{Field, Kind, Malformed};
@@ -21,15 +22,23 @@ pub struct Cell<'a> {
 
 /// The names of an output's columns: those of `--schema`, or else of its first record. JSON needs none.
 pub struct Layout {
-    names: Option<Vec<Vec<u8>>>,
+    columns: Option<Columns>,
 }
 
+struct Columns {
+    names: Vec<Vec<u8>>,
+    /// By each name as it is, and in lower case.
+    places: HashMap<Vec<u8>, usize>,
+}
+
+/// As many as `--schema` can name.
+const MAX_CELLS: usize = 10_000;
 const HALVES: [&str; 2] = ["key", "value"];
 
 impl Layout {
     pub fn new(writing: &Writing) -> Layout {
         Layout {
-            names: writing.schema.as_ref().map(|schema| schema.0.iter().map(|it| it.name.clone().into()).collect()),
+            columns: writing.schema.as_ref().map(|schema| schema.0.iter().map(|it| it.name.clone().into()).collect()),
         }
     }
 
@@ -46,23 +55,34 @@ impl Layout {
         if writing.from_lines || cells.len() < declared.len() && cells.iter().all(|cell| cell.unnamed.is_some()) {
             split_at_tabs(cells);
         }
+        if cells.len() > MAX_CELLS {
+            return Err(Error::Unwritable("wrote a record of more than 10,000 fields".into()));
+        }
         if declared.is_empty() {
             name_by_position(cells);
-            if self.names.is_none() {
+            if self.columns.is_none() {
                 refuse_twins(cells)?;
                 let has_header = matches!(writing.format, OutputFormat::Csv | OutputFormat::Tsv);
-                self.names = has_header.then(|| cells.iter().map(|cell| cell.name.to_vec()).collect());
+                self.columns = has_header.then(|| cells.iter().map(|cell| cell.name.to_vec()).collect());
             }
         }
-        let Some(names) = &self.names else { return Ok(()) };
+        let Some(columns @ Columns { names, .. }) = &self.columns else { return Ok(()) };
         let is_in_place = |(cell, name): (&Cell, &Vec<u8>)| cell.unnamed.is_some() || *cell.name == name[..];
         if cells.len() != names.len() || !cells.iter().zip(names.iter()).all(is_in_place) {
-            *cells = rearrange(cells, names, !declared.is_empty())?;
+            *cells = rearrange(cells, columns, !declared.is_empty())?;
         }
         for (cell, column) in cells.iter_mut().zip(declared) {
             (cell.name, cell.kind) = (column.name.as_bytes().into(), column.kind.as_ref());
         }
         Ok(())
+    }
+}
+
+impl FromIterator<Vec<u8>> for Columns {
+    fn from_iter<I: IntoIterator<Item = Vec<u8>>>(names: I) -> Columns {
+        let names = Vec::from_iter(names);
+        let in_lower_case = names.iter().map(|name| name.to_ascii_lowercase()).zip(0..);
+        Columns { places: in_lower_case.chain(names.iter().cloned().zip(0..)).collect(), names }
     }
 }
 
@@ -76,12 +96,12 @@ fn take_apart<'a>(field: Field<'a>, half: usize, cells: &mut Vec<Cell<'a>>) -> R
             <[_; 2]>::from(field.split_sorted()?).into_iter().try_for_each(|it| take_apart(it, half, cells))?
         }
         (_, Some(Token::List)) => {
-            while !rest.ends() {
+            while !rest.ends() && cells.len() <= MAX_CELLS {
                 cells.push(unnamed(rest.item()?));
             }
         }
         (_, Some(Token::Object)) => {
-            while !rest.ends() {
+            while !rest.ends() && cells.len() <= MAX_CELLS {
                 cells.push(Cell { name: rest.name()?, field: rest.item()?, kind: None, unnamed: None });
             }
         }
@@ -97,7 +117,11 @@ fn split_at_tabs(cells: &mut Vec<Cell>) {
     for cell in cells.split_off(first) {
         let pieces =
             cell.field.bytes.split(|&byte| byte == b'\t').map(|it| Cell { field: Field::bytes(it), ..cell.clone() });
-        if is_line(&cell) { cells.extend(pieces) } else { cells.push(cell.clone()) }
+        if is_line(&cell) {
+            cells.extend(pieces.take((MAX_CELLS + 1).saturating_sub(cells.len())))
+        } else {
+            cells.push(cell.clone())
+        }
     }
 }
 
@@ -119,7 +143,11 @@ fn refuse_twins(cells: &[Cell]) -> Result<(), Error> {
 }
 
 /// A field with a name goes to the column of that name, and one with none to the column at its place.
-fn rearrange<'a>(cells: &[Cell<'a>], names: &[Vec<u8>], is_declared: bool) -> Result<Vec<Cell<'a>>, Error> {
+fn rearrange<'a>(
+    cells: &[Cell<'a>],
+    Columns { names, places }: &Columns,
+    is_declared: bool,
+) -> Result<Vec<Cell<'a>>, Error> {
     let columns = || {
         let (count, names) = (counted(names.len() as u64, "column"), list(names.iter().map(|name| &name[..])));
         match is_declared {
@@ -133,9 +161,8 @@ fn rearrange<'a>(cells: &[Cell<'a>], names: &[Vec<u8>], is_declared: bool) -> Re
     }
     let mut placed = vec![None; names.len()];
     for (at, cell) in cells.iter().enumerate() {
-        let alike = || names.iter().position(|name| name.eq_ignore_ascii_case(&cell.name));
-        let column =
-            cell.unnamed.map(|_| at).or_else(|| names.iter().position(|name| *name == *cell.name)).or_else(alike);
+        let by_name = || places.get(&*cell.name).or_else(|| places.get(&cell.name.to_ascii_lowercase())).copied();
+        let column = cell.unnamed.map(|_| at).or_else(by_name);
         let column = column.filter(|&column| column < names.len()).ok_or_else(misfit)?;
         if placed[column].replace(cell.clone()).is_some() {
             return Err(twice(&names[column]));

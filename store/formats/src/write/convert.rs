@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
+use arrow_array::types::{Decimal128Type, DecimalType};
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use wasmill_abi::tagged::{Reader, Token};
-use wasmill_abi::{Field, Kind, json, text};
+use wasmill_abi::{Field, json, text};
 use wasmill_model::format::ColumnType;
 
 use super::cells::Cell;
-use crate::Error;
+use crate::{Error, time};
+
+/// Each item takes some tens of bytes while it is converted.
+const MAX_LIST_BYTES: usize = 16 << 20;
 
 /// A value of some column's type.
 pub enum Value<'a> {
@@ -42,25 +46,42 @@ pub fn push_text(cell: &Cell, out: &mut Vec<u8>) -> Result<bool, Error> {
 /// A cell's field as its column's type has it, for the formats that are text. It may be written in `buffer`.
 #[inline]
 pub fn retyped<'a>(cell: &Cell<'a>, buffer: &'a mut Vec<u8>) -> Result<Field<'a>, Error> {
-    if cell.kind.is_none() {
-        return Ok(cell.field);
-    }
-    let token = match value_of(cell)? {
-        Value::Null => return Ok(Field::ABSENT),
-        Value::Ticks(_) | Value::List(_) => return Ok(cell.field),
-        Value::Text(Cow::Borrowed(text)) => return Ok(Field::bytes(text)),
-        Value::Text(Cow::Owned(text)) => {
-            *buffer = text;
-            return Ok(Field::bytes(buffer));
+    let Some(kind) = cell.kind else { return Ok(cell.field) };
+    match value_of(cell)? {
+        Value::Text(Cow::Borrowed(text)) => Ok(Field::bytes(text)),
+        value => {
+            buffer.clear();
+            value.push(kind, buffer);
+            Ok(Field::tagged(buffer))
         }
-        Value::Bool(value) => Token::Bool(value),
-        Value::Signed(value) => Token::Negative(value),
-        Value::Unsigned(value) => Token::Unsigned(value),
-        Value::Float(value) => Token::Float(value),
-    };
-    buffer.clear();
-    token.push(buffer);
-    Ok(Field::tagged(buffer))
+    }
+}
+
+impl Value<'_> {
+    /// Appends it as a tagged item. Dates, times and decimals are text there, each with one spelling.
+    fn push(&self, kind: &ColumnType, out: &mut Vec<u8>) {
+        match (self, kind) {
+            (Value::Null, _) => Token::Null.push(out),
+            (&Value::Bool(value), _) => Token::Bool(value).push(out),
+            (&Value::Signed(value), _) => Token::integer(value).push(out),
+            (&Value::Unsigned(value), _) => Token::Unsigned(value).push(out),
+            (&Value::Float(value), _) => Token::Float(value).push(out),
+            (Value::Text(text), _) => Token::Bytes(text).push(out),
+            (&Value::Ticks(ticks), _) => {
+                let text = match *kind {
+                    ColumnType::Decimal { digits, scale } => Decimal128Type::format_decimal(ticks, digits, scale as i8),
+                    ColumnType::Date => time::date(ticks as i64),
+                    _ => time::stamp(ticks as i64, 6, *kind == ColumnType::Instant),
+                };
+                Token::Bytes(text.as_bytes()).push(out);
+            }
+            (Value::List(items), _) => {
+                Token::List.push(out);
+                items.iter().for_each(|it| it.push(if let ColumnType::List(item) = kind { item } else { kind }, out));
+                Token::End.push(out);
+            }
+        }
+    }
 }
 
 #[inline]
@@ -72,6 +93,7 @@ pub fn value_of<'a>(cell: &Cell<'a>) -> Result<Value<'a>, Error> {
             ColumnType::String => "; it is not UTF-8, so give the input's --encoding, or make the column binary",
             ColumnType::Date | ColumnType::Timestamp => ", written as in 2030-01-31 or 2030-01-31T12:00:00",
             ColumnType::Instant => ", written as in 2030-01-31T12:00:00Z",
+            ColumnType::List(_) => ", of up to 16 MiB",
             _ => "",
         };
         Error::Unwritable(format!("wrote {value} in the column {name:?}, whose type is {kind}{hint}"))
@@ -92,7 +114,7 @@ fn convert<'a>(field: Field<'a>, kind: &ColumnType) -> Option<Value<'a>> {
         (_, Token::Bytes(text)) if text.trim_ascii().is_empty() => Value::Null,
         (ColumnType::Int64, Token::Unsigned(value)) => Value::Signed(value.try_into().ok()?),
         (ColumnType::Float64, Token::Float(value)) => Value::Float(value),
-        (ColumnType::List(item), Token::List) => {
+        (ColumnType::List(item), Token::List) if field.bytes.len() <= MAX_LIST_BYTES => {
             let items = std::iter::from_fn(|| (!rest.ends()).then(|| convert(rest.item().ok()?, item)));
             Value::List(items.collect::<Option<_>>()?)
         }
@@ -106,11 +128,6 @@ fn printed(
     print: fn(Field, &mut Vec<u8>) -> Result<(), wasmill_abi::Malformed>,
 ) -> Option<Cow<'static, [u8]>> {
     let mut text = Vec::new();
-    let field = if field.kind == Kind::Sorted {
-        field.split_sorted().map(|(by, it)| if it.kind == Kind::Absent { by } else { it }).ok()?
-    } else {
-        field
-    };
     print(field, &mut text).ok().map(|()| text.into())
 }
 

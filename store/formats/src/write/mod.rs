@@ -134,7 +134,8 @@ fn take_partition(name: &str, cells: &mut Vec<Cell>, folder: &mut Vec<u8>) -> Re
     folder.extend((!folder.is_empty()).then_some(b'/'));
     let start = folder.len();
     folder.extend(name.bytes().chain(*b"="));
-    if !convert::push_text(&cell, &mut value)? {
+    // Spark cannot read a folder with nothing after its `=`.
+    if !convert::push_text(&cell, &mut value)? || value.is_empty() {
         folder.extend(partition::NO_VALUE.bytes());
     }
     for chunk in value.utf8_chunks() {

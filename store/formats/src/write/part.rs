@@ -67,7 +67,7 @@ impl<'a> Part<'a> {
             }
             _ => {
                 self.push_header(cells.iter().map(|cell| &*cell.name))?;
-                self.push_fields(cells.iter(), push_text)?;
+                self.push_fields(cells.iter(), cells.len() == 1, push_text)?;
             }
         }
         self.plain.push(b'\n');
@@ -150,16 +150,19 @@ impl<'a> Part<'a> {
 
     fn push_header<'n>(&mut self, names: impl Iterator<Item = &'n [u8]>) -> Result<(), Error> {
         if !std::mem::replace(&mut self.has_header, true) {
-            self.push_fields(names, |name, out| Ok(out.write_all(name).is_ok()))?;
+            self.push_fields(names, true, |name, out| Ok(out.write_all(name).is_ok()))?;
             self.plain.push(b'\n');
         }
         Ok(())
     }
 
     /// `push` says whether a field has a value. Empty text is quoted, and a null is not.
+    ///
+    /// A header, or a lone column, `is_telling`: any usual separator in it is quoted, or a reader could take that for the file's.
     fn push_fields<T>(
         &mut self,
         fields: impl Iterator<Item = T>,
+        is_telling: bool,
         push: impl Fn(T, &mut Vec<u8>) -> Result<bool, Error>,
     ) -> Result<(), Error> {
         let (separator, row) = (if self.writing.format == OutputFormat::Tsv { b'\t' } else { b',' }, self.plain.len());
@@ -167,9 +170,8 @@ impl<'a> Part<'a> {
             self.plain.extend((index > 0).then_some(separator));
             let start = self.plain.len();
             let has_value = push(field, &mut self.plain)?;
-            // The other separators too, or a reader that guesses could take one for this file's.
             let is_special = |byte: &u8| {
-                matches!(byte, b'"' | b'\n' | b'\r') || *byte == separator || row == 0 && b",;\t|".contains(byte)
+                matches!(byte, b'"' | b'\n' | b'\r') || *byte == separator || is_telling && b",;\t|".contains(byte)
             };
             if has_value && (self.plain[start..].iter().any(is_special) || self.plain[start..].trim_ascii().is_empty())
             {

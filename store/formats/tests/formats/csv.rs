@@ -68,6 +68,9 @@ fn a_title_is_refused_with_the_flag_that_passes_it() {
     case(Csv, "Report\nk;v\n1;x\n2;y\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "Sales, 2030\nk,v,w\n1,x,z\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "k,v\n1,a;b;c\n2,d;e;f\n").gives(&[r#"{"k":"1","v":"a;b;c"}"#, r#"{"k":"2","v":"d;e;f"}"#]);
+    case(Csv, "Report,2030-01-01,,\nid,name,qty,price\n1,a,2,3\n").fails(&["line 1", "--skip-lines 1"]);
+    case(Csv, "Sales,,\n,a,b\n0,1,2\n1,3,4\n").fails(&["line 1", "--skip-lines 1"]);
+    case(Csv, "k,v,\n1,x,\n").gives(&[r#"{"k":"1","v":"x","column3":""}"#]);
     // As pandas writes a series with its index.
     case(Csv, ",v\n1,x\n2,y\n").gives(&CLEAN.map(|row| row.replace('k', "column1")));
 }
@@ -88,6 +91,14 @@ fn a_bad_row_is_refused_with_its_line_and_the_cause() {
     }
     case(Csv, "k,v,k\n1,2,3\n").fails(&["line 1", "two columns are called \"k\""]);
     case(Csv, &utf16("k,v\n1,x\n", u16::to_le_bytes)[2..]).fails(&["--encoding utf-16le"]);
+}
+
+#[test]
+fn endless_blank_rows_and_endless_names_end_quickly() {
+    assert_eq!(case(Csv, format!("k,v\n{}1,x\n2,y", ",\n".repeat(3 << 20))).records(), CLEAN);
+    let error =
+        case(Csv, format!("{}\n{}", "k".repeat(1 << 20), "1\n".repeat(100_000))).read(1 << 30, 1 << 17).unwrap_err();
+    assert!(error.contains("as text"), "{error}");
 }
 
 #[test]

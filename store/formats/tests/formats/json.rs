@@ -43,7 +43,7 @@ fn a_broken_line_is_refused_with_its_number() {
 #[test]
 fn a_column_that_an_object_lacks_is_null_or_its_folders() {
     let file = case(Jsonl, "{\"a\":1,\"b\":2,\"a\":3}\n{\"day\":7}").named("day=5/a");
-    file.gives(&[r#"{"a":1,"b":2,"a":3,"day":"5"}"#, r#"{"day":7}"#]);
+    file.gives(&[r#"{"b":2,"a":3,"day":"5"}"#, r#"{"day":7}"#]);
     file.columns(&["day", "a"]).gives(&[r#"{"day":"5","a":3}"#, r#"{"day":7,"a":null}"#]);
 }
 

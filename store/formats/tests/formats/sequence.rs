@@ -92,6 +92,10 @@ fn damage_is_never_passed_over() {
         let mut bytes = file(["VLongWritable", "Text"], &numbered(&vec![(7, "seven".into()); 9]), codec, blocks);
         case(Sequencefile, &bytes[..bytes.len() - 1]).fails(&["cut short"]);
         let marker = bytes.windows(SYNC.len()).rposition(|it| it == SYNC).unwrap();
+        if blocks {
+            let count = marker + SYNC.len();
+            case(Sequencefile, [&bytes[..count], &[2], &bytes[count + 1..]].concat()).fails(&["more than its records"]);
+        }
         bytes[marker + 9] ^= 1;
         case(Sequencefile, bytes).fails(&["sync marker is wrong"]);
     }

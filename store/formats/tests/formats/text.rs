@@ -69,6 +69,8 @@ fn a_binary_file_is_known_whatever_its_name() {
     case(Lines, b"SEQ\x06\x19org.apache").fails(&["--format sequencefile"]);
     case(Lines, b"PAR1\x15\x04").fails(&["--format parquet"]);
     case(Lines, gzip(b"Obj\x01")).fails(&["Avro"]);
+    case(Lines, b"ORC\x11\0\0\n\x06").fails(&["ORC"]);
+    case(Lines, "ORC\n\tORCA").gives(&["ORC", "\tORCA"]);
     case(Lines, "PAR1 SEQ\nBZh9").gives(&["PAR1 SEQ", "BZh9"]);
 }
 

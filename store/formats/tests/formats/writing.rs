@@ -39,6 +39,7 @@ fn csv_has_a_header_and_quotes_what_needs_it() {
     );
     assert_eq!(text(to(OutputFormat::Tsv, ""), &["a,b\t1\t2"]), "key\tvalue_1\tvalue_2\na,b\t1\t2\n");
     assert_eq!(text(to(OutputFormat::Csv, "word,count"), &[]), "word,count\n");
+    assert_eq!(text(to(OutputFormat::Csv, "tags"), &["a;b", "c"]), "tags\n\"a;b\"\nc\n");
 }
 
 #[test]
@@ -56,6 +57,7 @@ fn a_record_that_does_not_fit_is_refused() {
         (OutputFormat::Csv, "", &[b"{\"a\":1}", b"{\"b\":1}"], "name them all with --schema"),
         (OutputFormat::Csv, "", &[b"{\"a\":1,\"a\":1}"], "two fields for the column \"a\""),
         (OutputFormat::Jsonl, "", &[b"caf\xe9"], "not UTF-8"),
+        (OutputFormat::Jsonl, "", &[&[b'\t'; 10_001]], "more than 10,000 fields"),
         (OutputFormat::Jsonl, "", &[b"{broken"], "not JSON"),
         (OutputFormat::Parquet, "a:string", &[b"caf\xe9"], "not UTF-8"),
         (OutputFormat::Parquet, "a:int64", &[b"1.5"], "\"1.5\" in the column \"a\", whose type is int64"),
@@ -72,7 +74,7 @@ fn a_record_that_does_not_fit_is_refused() {
 }
 
 #[test]
-fn parquet_keeps_every_type() {
+fn parquet_and_json_keep_every_type() {
     for (kind, written, read) in [
         ("string", "[1,{\"é\":2}]", r#""[1,{\"é\":2}]""#),
         ("binary", r#""a\u0000""#, r#""a\u0000""#),
@@ -91,6 +93,7 @@ fn parquet_keeps_every_type() {
     ] {
         let rows = ["null", written, "null"].map(|value| format!("{{\"a\":{value}}}"));
         let file = write(to(OutputFormat::Parquet, &format!("a:{kind}")), &rows).unwrap().remove("").unwrap();
+        assert_eq!(text(to(OutputFormat::Jsonl, &format!("a:{kind}")), &[&rows[1]]), format!("{{\"a\":{read}}}\n"));
         assert_eq!(
             case(Format::Parquet, file).records(),
             ["null", read, "null"].map(|value| format!("{{\"a\":{value}}}"))
@@ -100,7 +103,9 @@ fn parquet_keeps_every_type() {
 
 #[test]
 fn a_partition_is_a_folder_that_reads_back_as_its_value() {
-    let rows = ["\"../é 100%\"", "null", "\"\""].map(|city| format!(r#"{{"n":"1","city":{city},"day":"5"}}"#));
+    let by_city = Writing { partition_by: vec!["key".into()], ..to(OutputFormat::Csv, "") };
+    assert_eq!(Vec::from_iter(write(by_city, &["\t1"]).unwrap().into_keys()), ["key=__HIVE_DEFAULT_PARTITION__"]);
+    let rows = ["\"../é 100%\"", "null"].map(|city| format!(r#"{{"n":"1","city":{city},"day":"5"}}"#));
     for (output, input) in [
         (OutputFormat::Csv, Format::Csv),
         (OutputFormat::Jsonl, Format::Jsonl),
@@ -111,10 +116,10 @@ fn a_partition_is_a_folder_that_reads_back_as_its_value() {
         let files = write(writing, &rows).unwrap();
         assert_eq!(
             Vec::from_iter(files.keys()),
-            ["city=..%2Fé%20100%25/day=5", "city=/day=5", "city=__HIVE_DEFAULT_PARTITION__/day=5"]
+            ["city=..%2Fé%20100%25/day=5", "city=__HIVE_DEFAULT_PARTITION__/day=5"]
         );
         let read = files.iter().flat_map(|(folder, file)| case(input, file).named(&format!("{folder}/part")).records());
-        assert_eq!(Vec::from_iter(read), [0, 2, 1].map(|at| rows[at].clone()));
+        assert_eq!(Vec::from_iter(read), rows);
     }
 }
 
@@ -182,6 +187,16 @@ fn only_the_columns_that_are_asked_for_are_decoded() {
     case(Format::Parquet, &file).named("day=5/a").columns(&["day"]).gives(&[r#"{"day":"5"}"#]);
     case(Format::Parquet, &file).fails(&["cannot be read as Parquet"]);
     case(Format::Parquet, &file[..file.len() - 1]).fails(&["cut short"]);
+}
+
+#[test]
+fn a_schema_that_nests_without_end_is_refused() {
+    // In Thrift: a version, and then 300,000 groups of one child each.
+    let footer =
+        [&[0x15, 2, 0x19, 0xfc, 0xe0, 0xa7, 0x12][..], &[0x35, 0, 0x18, 1, b'a', 0x15, 2, 0].repeat(300_000), &[0]]
+            .concat();
+    let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
+    assert_eq!(case(Format::Parquet, file).read(1 << 30, 99).unwrap_err(), "its columns are nested more than 100 deep");
 }
 
 proptest! {

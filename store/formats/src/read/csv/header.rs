@@ -8,7 +8,7 @@ use wasmill_abi::{Field, Span, text};
 use wasmill_model::format::{Format, Mark, Reading};
 
 use super::Splitter;
-use crate::read::text::{Dialect, Text, count_line_ends};
+use crate::read::text::{Dialect, Text, after_line, count_line_ends};
 use crate::read::{MAYBE_UTF16, NOT_UTF8};
 use crate::{Error, Position};
 
@@ -65,10 +65,11 @@ impl<'a> Top<'a> {
     fn new(sample: &'a [u8], is_whole: bool, reading: &Reading, format: Format) -> Top<'a> {
         // A final CR may be half of a CRLF.
         let whole_lines =
-            memrchr2(b'\n', b'\r', &sample[..sample.len().saturating_sub(1)]).map_or(0, |end| after(sample, end));
+            memrchr2(b'\n', b'\r', &sample[..sample.len().saturating_sub(1)]).map_or(0, |end| after_line(sample, end));
         let text = if is_whole { sample } else { &sample[..whole_lines] };
-        let next_line =
-            |start: usize| memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |end| after(text, start + end));
+        let next_line = |start: usize| {
+            memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |end| after_line(text, start + end))
+        };
         let mut start = (0..(reading.skip_lines as usize).min(text.len())).fold(0, |start, _| next_line(start));
         let (mut stated, quote) = (reading.separator.and_then(|it| it.0), reading.quote.map_or(Some(b'"'), |it| it.0));
         // Excel's way to say it.
@@ -94,7 +95,7 @@ impl<'a> Top<'a> {
         }
         let (names, end) = match stated {
             [] if str::from_utf8(line).is_err() => return Err(self.fault(first, NOT_UTF8.into())),
-            [] => (self.names(first, rows)?, after(self.text, first.end)),
+            [] => (self.names(first, rows)?, after_line(self.text, first.end)),
             _ => (stated.iter().map(|name| name.clone().into()).collect(), self.start),
         };
         Ok(Some(Header { dialect: *dialect, names, text: self.text[..end].to_vec() }))
@@ -155,7 +156,7 @@ impl<'a> Top<'a> {
                     splitter.of(record, &mut bytes).map(|spans| spans.iter().map(|it| name(&bytes, it)).collect());
                 rows.push(Row { start, end, fields });
             }
-            start = after(self.text, end);
+            start = after_line(self.text, end);
         }
         rows
     }
@@ -172,26 +173,21 @@ impl Row {
         self.fields.as_ref().map_or(0, Vec::len)
     }
 
-    fn filled(&self) -> usize {
-        self.fields.iter().flatten().filter(|field| !field.is_empty()).count()
+    fn empties(&self) -> impl Iterator<Item = bool> {
+        self.fields.iter().flatten().map(Vec::is_empty)
     }
 }
 
 /// The header, if what comes before it is narrower than its table, or would be if a spreadsheet had not padded it.
 fn below_title(rows: &[Row]) -> Option<&Row> {
-    let at =
-        (0..rows.len().saturating_sub(1)).find(|&at| rows[at].filled() == rows[at].width() && is_table(&rows[at..]))?;
-    // pandas gives its index no name, so `,value` is a header.
-    let is_series = |row: &Row| matches!(row.fields.as_deref(), Ok([index, _]) if index.is_empty());
-    let is_title = |row: &Row| row.width() < rows[at].width() || row.filled() <= 1 && !is_series(row);
-    (at > 0 && rows[..at].iter().all(is_title)).then(|| &rows[at])
+    // pandas gives its index no name.
+    let is_header = |&at: &usize| rows[at].empties().skip(1).all(|is_empty| !is_empty) && is_table(&rows[at..]);
+    let at = (0..rows.len().saturating_sub(1)).find(is_header).filter(|&at| at > 0)?;
+    let is_padded =
+        |row: &Row| row.empties().last() == Some(true) || row.empties().filter(|is_empty| !is_empty).count() == 1;
+    rows[..at].iter().all(|row| row.width() < rows[at].width() || is_padded(row)).then(|| &rows[at])
 }
 
 fn is_table(rows: &[Row]) -> bool {
     rows.iter().all(|row| row.width() > 1 && row.width() == rows[0].width())
-}
-
-/// Where the next line starts, after the one that ends at `end`.
-fn after(text: &[u8], end: usize) -> usize {
-    text.len().min(end + 1 + usize::from(text[end..].starts_with(b"\r\n")))
 }

@@ -10,8 +10,8 @@ use arrow_schema::{DataType, TimeUnit};
 use wasmill_abi::tagged::{Token, Writer};
 use wasmill_abi::{Kind, Span};
 
-use super::time;
 use crate::read::float32;
+use crate::time;
 
 pub struct Column<'a> {
     pub array: &'a ArrayRef,
@@ -131,16 +131,15 @@ fn push(array: &dyn Array, row: usize, out: &mut Vec<u8>, most: usize) -> Result
             array.as_primitive::<kinds::$kind>().value(row)
         };
     }
-    let signed = |value: i64| u64::try_from(value).map_or(Token::Negative(value), Token::Unsigned);
     let text;
     let token = match array.data_type() {
         _ if out.len() > most => return Ok(()),
         kind if kind.is_null() || array.is_null(row) => Token::Null,
         DataType::Boolean => Token::Bool(array.as_boolean().value(row)),
-        DataType::Int8 => signed(at!(Int8Type).into()),
-        DataType::Int16 => signed(at!(Int16Type).into()),
-        DataType::Int32 => signed(at!(Int32Type).into()),
-        DataType::Int64 => signed(at!(Int64Type)),
+        DataType::Int8 => Token::integer(at!(Int8Type).into()),
+        DataType::Int16 => Token::integer(at!(Int16Type).into()),
+        DataType::Int32 => Token::integer(at!(Int32Type).into()),
+        DataType::Int64 => Token::integer(at!(Int64Type)),
         DataType::UInt8 => Token::Unsigned(at!(UInt8Type).into()),
         DataType::UInt16 => Token::Unsigned(at!(UInt16Type).into()),
         DataType::UInt32 => Token::Unsigned(at!(UInt32Type).into()),

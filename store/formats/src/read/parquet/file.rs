@@ -13,11 +13,13 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::{ArrowBinaryType, ArrowStringType, ProjectionMask};
 use parquet::basic::{LogicalType, Type};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::SchemaDescriptor;
+use wasmill_abi::MAX_RECORD_BYTES;
 use wasmill_model::Size;
 
+use super::depth;
 use crate::read::stored::bytes_at;
 use crate::read::{json, signature};
 use crate::{Error, Extent};
@@ -28,7 +30,9 @@ const MAX_FOOTER: Size = Size::mib(256);
 const MAX_GROUP: Size = Size::mib(1024);
 /// A task's limits grow with what its footer claims, but only so far.
 const MAX_EXPANSION: u8 = 50;
+/// What is decoded at once.
 const ROWS_AT_ONCE: usize = 4096;
+const BYTES_AT_ONCE: f64 = 4e6;
 
 pub struct File {
     content: Extent,
@@ -65,11 +69,10 @@ impl File {
             return Err(Error::File(format!("its footer is damaged, or larger than the limit of {MAX_FOOTER}")));
         }
         let footer = bytes_at(&content, end - len, len)?;
-        let metadata = Arc::new(guarded(|| ParquetMetaDataReader::decode_metadata(&footer))?);
-        let columns = metadata.file_metadata().schema_descr().columns();
-        if columns.iter().any(|column| column.path().parts().len() > json::MAX_DEPTH as usize) {
+        if depth::of_schema(&footer).ok_or_else(|| Error::file("its footer is damaged"))? > json::MAX_DEPTH as usize {
             return Err(Error::File(format!("its columns are nested more than {} deep", json::MAX_DEPTH)));
         }
+        let metadata = Arc::new(guarded(|| ParquetMetaDataReader::decode_metadata(&footer))?);
         if metadata.row_groups().iter().any(|group| group.num_rows() < 0) {
             return Err(Error::file("its footer is damaged"));
         }
@@ -107,12 +110,11 @@ impl File {
         self.groups().iter().scan(0, span).collect()
     }
 
-    /// About what these columns expand to, for each byte of the file. A value counts for at least a span.
+    /// About what these columns expand to, for each byte of the file.
     pub fn expansion(&self, mask: &ProjectionMask) -> u8 {
         let chunks = self.groups().iter().flat_map(|group| group.columns().iter().enumerate());
         let wanted = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf));
-        let plain: f64 =
-            wanted.map(|(_, chunk)| (chunk.uncompressed_size() as f64).max(8.0 * chunk.num_values() as f64)).sum();
+        let plain: f64 = wanted.map(|(_, chunk)| load(chunk)).sum();
         ((plain / self.content.size() as f64).round() as u8).clamp(1, MAX_EXPANSION)
     }
 
@@ -125,16 +127,20 @@ impl File {
         most: u64,
     ) -> Result<ParquetRecordBatchReader, Error> {
         let chunks = self.groups()[group].columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-        let (mut ranges, mut plain) = (Vec::<Range<u64>>::new(), 0_u64);
+        let (mut ranges, mut plain) = (Vec::<Range<u64>>::new(), (0.0, 0.0));
         for (_, chunk) in chunks {
             let (start, len) = guarded(|| Ok::<_, ParquetError>(chunk.byte_range()))?;
-            plain = plain.saturating_add(chunk.uncompressed_size().max(0) as u64);
+            plain = (plain.0 + chunk.uncompressed_size().max(chunk.num_values()) as f64, plain.1 + load(chunk));
             match ranges.last_mut() {
                 Some(last) if last.end == start => last.end = start.saturating_add(len),
                 _ => ranges.push(start..start.saturating_add(len)),
             }
         }
-        if plain as f64 * rows as f64 > most as f64 * self.rows_in(group) as f64 {
+        let [least, row_bytes] = [plain.0, plain.1].map(|bytes| bytes / self.rows_in(group).max(1) as f64);
+        if row_bytes > MAX_RECORD_BYTES as f64 {
+            return Err(Error::too_large("a row"));
+        }
+        if least * rows as f64 > most as f64 {
             return Err(Error::Expands(Size(most)));
         }
         if ranges.iter().map(|range| self.content.slice(range.clone()).size()).sum::<u64>() > MAX_GROUP.0 {
@@ -147,13 +153,19 @@ impl File {
         };
         let fetched = Fetched(ranges.into_iter().map(fetch).collect::<Result<_, Error>>()?, self.content.size());
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, self.metadata.clone());
-        let builder = builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(ROWS_AT_ONCE);
+        let at_once = ((BYTES_AT_ONCE / row_bytes) as usize).clamp(1, ROWS_AT_ONCE);
+        let builder = builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(at_once);
         guarded(|| if rows < self.rows_in(group) { builder.with_limit(rows) } else { builder }.build())
     }
 
     fn groups(&self) -> &[RowGroupMetaData] {
         self.metadata.metadata().row_groups()
     }
+}
+
+/// About what a column chunk takes once it is decoded, when even a run of one value is written out.
+fn load(chunk: &ColumnChunkMetaData) -> f64 {
+    (chunk.uncompressed_size() as f64).max(8.0 * chunk.num_values() as f64)
 }
 
 /// Strings are read as views, so that a dictionary's are not copied for every row that has them.

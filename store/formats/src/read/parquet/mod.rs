@@ -1,8 +1,8 @@
 //! Parquet. A split owns the row groups that start within it, and only the columns that are wanted are fetched.
 
 mod cells;
+mod depth;
 mod file;
-mod time;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -30,6 +30,8 @@ pub struct Parquet {
     decoded: Option<(RecordBatch, Range<usize>)>,
     /// The number in the file of the batch's first row, and of the row after its last, from 0.
     pub rows: Range<u64>,
+    /// That of the split's first.
+    pub first_row: u64,
     /// How many rows the last batch suggests will fill the next.
     pace: usize,
 }
@@ -49,14 +51,19 @@ impl Parquet {
             let rows = file.rows_in(group);
             (group, if *is_sample && share < 1.0 { (rows as f64 * share).ceil() as usize } else { rows })
         });
-        let groups = groups.collect();
-        Ok(Parquet { file, columns, wanted, groups, reader: None, decoded: None, rows: 0..0, pace: 16 })
+        let groups: VecDeque<_> = groups.collect();
+        let first_row =
+            (0..groups.front().map_or(0, |it| it.0)).map(|it| file.rows_in(it) as u64).fold(0, u64::saturating_add);
+        let rows = first_row..first_row;
+        Ok(Parquet { file, columns, wanted, groups, reader: None, decoded: None, rows, first_row, pace: 16 })
     }
 
     /// Where its row groups start, and how many bytes of the wanted columns there are for each of the file's.
     pub fn survey(&self) -> Survey {
-        let mask = ProjectionMask::roots(self.file.schema(), self.wanted.iter().copied());
-        Survey::Groups(self.file.group_spans().into_iter().map(|span| span.start).collect(), self.file.expansion(&mask))
+        Survey::Groups(
+            self.file.group_spans().into_iter().map(|span| span.start).collect(),
+            self.file.expansion(&self.mask()),
+        )
     }
 
     /// Fills `table` with about `bytes` of rows, from groups of up to `most` bytes. Returns false when there are no more.
@@ -65,10 +72,9 @@ impl Parquet {
             let next = guarded(|| self.reader.as_mut().and_then(Iterator::next).transpose())?;
             self.decoded = next.map(|batch| (batch.clone(), 0..batch.num_rows()));
             if self.decoded.is_none() {
+                self.rows.start = self.rows.end;
                 let Some((group, rows)) = self.groups.pop_front() else { return Ok(false) };
-                let first = (0..group).map(|earlier| self.file.rows_in(earlier) as u64).fold(0, u64::saturating_add);
-                let mask = ProjectionMask::roots(self.file.schema(), self.wanted.iter().copied());
-                (self.reader, self.rows) = (Some(self.file.read_group(group, rows, mask, most)?), first..first);
+                self.reader = Some(self.file.read_group(group, rows, self.mask(), most)?);
             }
         }
         let Some((batch, left)) = &self.decoded else { return Ok(false) };
@@ -88,6 +94,10 @@ impl Parquet {
         self.rows = self.rows.end..self.rows.end.saturating_add(count as u64);
         self.decoded.iter_mut().for_each(|(_, left)| left.start += count);
         Ok(true)
+    }
+
+    fn mask(&self) -> ProjectionMask {
+        ProjectionMask::roots(self.file.schema(), self.wanted.iter().copied())
     }
 
     /// Returns false if the rows hold more than `most` bytes.

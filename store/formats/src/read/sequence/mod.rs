@@ -86,6 +86,9 @@ impl SequenceFile {
             let (key, value) = (next_in(keys, read_vlong(key_lengths)?)?, next_in(values, read_vlong(value_lengths)?)?);
             return push(self.types, [key, value], out);
         }
+        if self.block.parts.iter().any(|part| part.position() < part.get_ref().len() as u64) {
+            return Err(damaged("a block holds more than its records"));
+        }
         let at = self.range.start + self.stored.taken.get();
         if self.stored.fill_buf()?.is_empty() {
             return Ok(false);
@@ -109,9 +112,6 @@ impl SequenceFile {
 
     /// A writer may end with a marker that no block follows.
     fn read_block(&mut self) -> io::Result<bool> {
-        if self.block.parts.iter().any(|part| part.position() < part.get_ref().len() as u64) {
-            return Err(damaged("a block holds more than its records"));
-        }
         if self.stored.fill_buf()?.is_empty() {
             return Ok(false);
         }

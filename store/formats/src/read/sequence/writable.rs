@@ -57,7 +57,6 @@ impl Writable {
     }
 
     fn read(self, mut bytes: &[u8]) -> Option<Token<'_>> {
-        let integer = |value: i64| u64::try_from(value).map_or(Token::Negative(value), Token::Unsigned);
         match self {
             Writable::Null => bytes.is_empty().then_some(Token::Null),
             Writable::Text => (read_vlong(&mut bytes).ok()? == bytes.len() as i64).then_some(Token::Bytes(bytes)),
@@ -67,11 +66,11 @@ impl Writable {
             }
             Writable::Boolean => (bytes.len() == 1).then(|| Token::Bool(bytes[0] != 0)),
             Writable::Integer(len) => (bytes.len() == len).then(|| {
-                integer(
+                Token::integer(
                     bytes[1..].iter().fold(bytes[0].cast_signed().into(), |sum: i64, &byte| sum << 8 | i64::from(byte)),
                 )
             }),
-            Writable::Variable => read_vlong(&mut bytes).ok().filter(|_| bytes.is_empty()).map(integer),
+            Writable::Variable => read_vlong(&mut bytes).ok().filter(|_| bytes.is_empty()).map(Token::integer),
             Writable::Float => Some(crate::read::float32(f32::from_be_bytes(bytes.try_into().ok()?))),
             Writable::Double => Some(Token::Float(f64::from_be_bytes(bytes.try_into().ok()?))),
         }

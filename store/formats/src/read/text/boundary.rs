@@ -8,8 +8,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use wasmill_abi::MAX_RECORD_BYTES;
 
 use super::{Framing, Source};
-use crate::Extent;
 use crate::read::stored::{bytes_at, find};
+use crate::{Error, Extent};
+
+/// How far back a split looks for an offset that no delimiter lies across.
+const MAX_OVERLAP: u64 = 16 << 20;
 
 /// A file that can be read from any offset, and what its byte order mark says.
 #[derive(Clone)]
@@ -87,7 +90,7 @@ impl TextFile {
     /// goes back to an offset that no match lies across, and does as that reader would from there.
     fn after_delimiter(&self, delimiter: &[u8], from: u64, limit: u64) -> io::Result<u64> {
         let len = delimiter.len();
-        for reach in std::iter::successors(Some(512 + 4 * len as u64), |reach| reach.checked_mul(8)) {
+        for reach in [2 << 10, 128 << 10, MAX_OVERLAP] {
             let base = from.saturating_sub(reach).max(self.mark_len);
             let text = bytes_at(&self.file, base, from - base + len as u64)?;
             let is_clear = |&at: &usize| (at + 1 - len..at).all(|start| !text[start..].starts_with(delimiter));
@@ -101,7 +104,7 @@ impl TextFile {
             }
             return Ok(find(&self.file, delimiter, from..limit)?.map_or(limit, |found| found + len as u64));
         }
-        Ok(limit)
+        Err(Error::File(format!("it has nothing but delimiters for 16 MiB before byte {from}")).into())
     }
 
     /// The first offset from `from` on at which a line starts; or `limit` or more, if none does before.

@@ -52,3 +52,8 @@ pub fn count_line_ends(text: &[u8]) -> u64 {
     let lone_returns = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
     (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
 }
+
+/// Where the next line starts, after the one that ends at `end`.
+pub fn after_line(text: &[u8], end: usize) -> usize {
+    text.len().min(end + 1 + usize::from(text[end..].starts_with(b"\r\n")))
+}

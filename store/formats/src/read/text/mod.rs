@@ -14,7 +14,7 @@ use wasmill_model::format::{Codec, Format};
 
 pub use self::boundary::TextFile;
 pub use self::framer::{Framer, Framing, Source};
-pub use self::lines::{BLOCK, count_line_ends, positions};
+pub use self::lines::{BLOCK, after_line, count_line_ends, positions};
 pub use self::quotes::Dialect;
 use super::stored::{Stored, bytes_at};
 use super::{Stretch, signature};

@@ -1,4 +1,4 @@
-//! Parquet's dates and times as ISO 8601 text. Each column's have one length, so that they sort as text.
+//! Dates and times, as Parquet stores them, in ISO 8601. Each column's have one length, so that they sort as text.
 
 use jiff::civil::Date;
 use jiff::tz::Offset;
