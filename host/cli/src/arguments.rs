@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::error::ErrorKind;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use wasmill_files::s3::is_s3;
 use wasmill_job::Job;
 
 use crate::admin::Admin;
@@ -19,8 +20,8 @@ const EXAMPLES: &str = "Examples:
   wasmill run wordcount.wasm --input logs/ --output counts
   wasmill run --mapper map.wasm --reducer reduce.wasm --input 'logs/*.txt' --output counts
   wasmill run job.toml --sample 1% --output trial";
-const SUBMIT_EXAMPLES: &str =
-    "Inputs and the output are on the grid. Modules and side files are uploaded, unless written grid:/PATH.
+const SUBMIT_EXAMPLES: &str = "Inputs and the output are on the grid, or s3://BUCKET/PREFIX.
+Modules and side files are uploaded, unless written grid:/PATH.
 
 Examples:
   wasmill submit wordcount.wasm --input /data/logs --output counts
@@ -102,8 +103,9 @@ fn complete(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBu
         };
         let mut file = read().with_context(|| path.display().to_string())?;
         let rebase = |local: &mut PathBuf| *local = path.parent().unwrap_or(Path::new("")).join(&*local);
-        file.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")).for_each(rebase);
-        file.data_mut().filter(|_| command == "run").for_each(rebase);
+        let is_local = |path: &Path| !is_s3(path) && !path.as_os_str().as_encoded_bytes().starts_with(b"grid:");
+        file.programs_mut().filter(|path| is_local(path)).for_each(rebase);
+        file.data_mut().filter(|path| command == "run" && !is_s3(path)).for_each(rebase);
         let (module, overwrite) = (file.module.take(), file.overwrite || job.overwrite);
         let no_speculation = file.no_speculation || job.no_speculation;
         let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();

@@ -96,6 +96,7 @@ impl Submit {
         let (client, out) = (self.access.client()?, Out::new(self.access.json));
         let mut home = None;
         for path in self.job.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")) {
+            wasmill_files::s3::refuse_as_program(path)?;
             let home = match &mut home {
                 Some(home) => home,
                 none => none.insert(GridPath::home(&client.me()?.name)),

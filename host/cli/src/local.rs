@@ -34,8 +34,8 @@ pub struct LocalGrid {
 impl LocalGrid {
     /// Prepares to write `output`.
     pub fn start(machine: Machine, dispatcher: Dispatcher, output: &Path, overwrite: bool) -> Result<LocalGrid, Error> {
-        let store = Arc::new(Local::new(output, overwrite)?);
         let Machine { program, cores, scratch, cache } = machine;
+        let store = Arc::new(Local::new(output, overwrite, scratch.as_deref())?);
         let scratch = scratch.unwrap_or_else(|| store.beside_output().to_owned());
         Ok(LocalGrid { node: Node::start(Config { program, cores, scratch, cache })?, dispatcher, store })
     }
@@ -61,6 +61,7 @@ impl LocalGrid {
 impl Drop for LocalGrid {
     fn drop(&mut self) {
         self.dispatcher.stop();
+        self.store.close();
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Run {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024), help_heading = "This machine")]
     cores: Option<u32>,
 
-    /// Where to keep the shuffle [default: beside the output]
+    /// Where to keep the shuffle [default: beside the output, or for S3 the temporary folder]
     #[arg(long, value_name = "DIR", env = "WASMILL_SCRATCH", help_heading = "This machine")]
     scratch: Option<PathBuf>,
 

@@ -9,6 +9,7 @@ mod local;
 pub mod member;
 mod modules;
 mod node;
+mod objects;
 mod pack;
 mod process;
 mod protocol;

@@ -1,4 +1,4 @@
-//! A node in the scheduler's own process, whose tasks use this machine's files.
+//! A node in the scheduler's own process, whose tasks use this machine's files and its user's buckets.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -7,12 +7,15 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use tempfile::NamedTempFile;
 use wasmill_driver::{Dispatch, Reporter};
 use wasmill_files::Contents;
+use wasmill_files::s3::{Bucket, Reader, is_object};
 use wasmill_job::{AttemptId, Cause, Fault, Report, Task};
 use wasmill_model::{FileRef, Hash, Staged, UserId};
 
+use crate::objects::{self, Objects, Reach};
 use crate::provider::{Input, Provider, Sink, whole};
 use crate::queue::Queue;
 
@@ -33,12 +36,14 @@ struct Local {
     task: Arc<Task>,
     /// They are not kept open, since a sample may read thousands.
     opened: Vec<FileRef>,
+    objects: Objects,
     parts: Vec<Staged>,
 }
 
 impl wasmill_driver::Node for Link {
     fn start(&self, Dispatch { attempt, task, .. }: Dispatch) {
-        let local = Local { link: self.clone(), attempt, task: task.clone(), opened: Vec::new(), parts: Vec::new() };
+        let (opened, objects, parts) = Default::default();
+        let local = Local { link: self.clone(), attempt, task: task.clone(), opened, objects, parts };
         self.queue.start(attempt, task, Box::new(local));
     }
 
@@ -47,7 +52,31 @@ impl wasmill_driver::Node for Link {
     }
 }
 
+impl Reach for Link {
+    fn bucket(&self, name: &str) -> Result<Bucket, Fault> {
+        self.store.s3().and_then(|own| own.bucket(name)).map_err(objects::fault)
+    }
+
+    fn next(&self, reader: &mut Reader) -> Result<Option<Bytes>, Fault> {
+        self.store.s3().and_then(|own| own.wait(reader.next())).map_err(objects::fault)
+    }
+}
+
 impl Local {
+    fn read_files(&self, wanted: &[(&FileRef, Range<u64>)], sink: Sink) -> Result<(), Fault> {
+        let (store, mut buffer) = (&self.link.store, Vec::new());
+        for (file, range) in wanted {
+            let opened = store.open(file).map_err(storage_fault)?;
+            let read = range.clone().step_by(CHUNK_BYTES as usize).try_for_each(|at| {
+                buffer.resize(CHUNK_BYTES.min(range.end - at) as usize, 0);
+                opened.read_exact_at(&mut buffer, at).and_then(|()| sink(&buffer))
+            });
+            store.verify(file, &opened).map_err(storage_fault)?;
+            read.map_err(|error| Fault::Grid(format!("{}: {error}", file.location)))?;
+        }
+        Ok(())
+    }
+
     fn segment_path(&self, task: Hash) -> PathBuf {
         self.link.scratch.join(format!("{task}.segment"))
     }
@@ -63,20 +92,16 @@ impl Provider for Local {
     }
 
     fn read(&mut self, wanted: &[(&FileRef, Range<u64>)], sink: Sink) -> Result<(), Fault> {
-        let (store, mut buffer) = (&self.link.store, Vec::new());
-        for (file, range) in wanted {
-            let opened = store.open(file).map_err(storage_fault)?;
-            let read = range.clone().step_by(CHUNK_BYTES as usize).try_for_each(|at| {
-                buffer.resize(CHUNK_BYTES.min(range.end - at) as usize, 0);
-                opened.read_exact_at(&mut buffer, at).and_then(|()| sink(&buffer))
-            });
-            store.verify(file, &opened).map_err(storage_fault)?;
-            read.map_err(|error| Fault::Grid(format!("{}: {error}", file.location)))?;
-        }
-        Ok(())
+        objects::runs(wanted).try_for_each(|(is_on_s3, run)| match is_on_s3 {
+            true => self.objects.read(&self.link, run, sink),
+            false => self.read_files(run, sink),
+        })
     }
 
-    fn input(&mut self, file: &FileRef, _: Range<u64>) -> Result<Input, Fault> {
+    fn input(&mut self, file: &FileRef, range: Range<u64>) -> Result<Input, Fault> {
+        if is_object(file) {
+            return self.objects.input(&self.link, file, range);
+        }
         let opened = self.link.store.open(file).map_err(storage_fault)?;
         self.link.store.verify(file, &opened).map_err(storage_fault)?;
         self.opened.push(file.clone());

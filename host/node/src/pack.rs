@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
 use std::ops::Range;
 
+use wasmill_files::s3::is_object;
 use wasmill_job::{Fault, Split, Task};
 
 use crate::protocol::Packed;
@@ -25,7 +26,8 @@ pub fn fill(task: &Task, provider: &mut dyn Provider, mut pack: &File) -> Result
             end += range.end - range.start;
             Packed { at: end - (range.end - range.start), range }
         };
-        packed.push(ranges(splits, provider.is_remote()).into_iter().map(place).collect());
+        let is_remote = provider.is_remote() || is_object(&splits[0].file.file);
+        packed.push(ranges(splits, is_remote).into_iter().map(place).collect());
     }
     if !wanted.is_empty() {
         pack.rewind()?;

@@ -71,11 +71,12 @@ pub async fn change(tx: &mut Tx, group: GroupId, change: &GroupChange) -> Result
     Ok(())
 }
 
-/// Removes a group, and the tokens that provision it.
+/// Removes a group, with its grants and the tokens that provision it.
 pub async fn remove(tx: &mut Tx, name: &str) -> Result<()> {
     let group = shared(tx, name).await?;
     tx.run(sql!("DELETE FROM tokens WHERE scope = $1", Scope::Provision(name.into()))).await?;
     tx.run(sql!("DELETE FROM members WHERE grp = $1", group)).await?;
+    tx.run(sql!("DELETE FROM bucket_grants WHERE grp = $1", group)).await?;
     tx.run(sql!("DELETE FROM groups WHERE id = $1", group)).await?;
     Ok(())
 }

@@ -28,6 +28,10 @@ pub enum Held {
     Stream,
     /// Each may compile a module.
     Submission,
+    /// Each may hold the names of millions of S3 objects in memory, while it waits for more.
+    Listing,
+    /// Between a bucket and the grid. Each holds some tens of MiB in memory.
+    Copy,
     /// A connection to the database, or a place in the line for the one that writes. There are eight of the first.
     Query,
 }
@@ -93,6 +97,8 @@ impl Held {
             Held::Download => (64, 64, "downloads"),
             Held::Stream => (32, 32, "event streams"),
             Held::Submission => (64, 4, "jobs being checked"),
+            Held::Listing => (64, 4, "listings of S3"),
+            Held::Copy => (8, 8, "copies to or from S3"),
             Held::Query => (Semaphore::MAX_PERMITS, 3, "queries"),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Every operation is a method of [`Coordinator`] that takes a `Caller`. None knows HTTP.
 
+mod buckets;
 mod control;
 mod gate;
 mod jobs;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use gate::Pass;
-pub use ops::{Edit, Editing, JobFilter, Put, Resume, SSO_CALLBACK, UsageFilter};
+pub use ops::{Copy, Edit, Editing, JobFilter, Put, Resume, SSO_CALLBACK, UsageFilter};
 pub use read::Chunks;
 pub use start::{Config, StartError};
 use tokio::sync::{RwLock, Semaphore, watch};

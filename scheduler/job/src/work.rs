@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wasmill_model::{BString, BlockId, Generation, Hash, JobId, NodeId, Staged, UserId};
+use wasmill_model::{BString, BlockId, BucketKeys, Generation, Hash, JobId, NodeId, Staged, UserId};
 
 use crate::{AttemptId, Fault, Report, Task};
 
@@ -41,6 +41,8 @@ pub struct Assignment<T> {
     pub index: u32,
     /// Parts of up to so many bytes together come back in the report.
     pub inline_bytes: u32,
+    /// If the job's output is on S3, the prefix there that all parts go to instead.
+    pub staging: Option<String>,
     /// If it reads segments, the node and the digest of each.
     pub sources: Vec<(NodeId, u64)>,
     /// Leave to fetch a reduce's buckets from each of those nodes, or the pieces of each of a map's splits.
@@ -74,6 +76,13 @@ pub enum Request {
         /// Its size as it is stored.
         size: u32,
     },
+    /// Asks for the way to an S3 bucket that a job uses.
+    Keys {
+        /// The job.
+        job: JobId,
+        /// The bucket's name.
+        bucket: String,
+    },
 }
 
 /// Something that has happened on a node.
@@ -100,6 +109,8 @@ pub enum Reply<T> {
     Located(Vec<Fetch<T>>),
     /// To `Offer`: the block is stored, and the job holds it under this number.
     Taken(u64),
+    /// To `Keys`.
+    Keys(BucketKeys),
 }
 
 /// Some of a job's input.

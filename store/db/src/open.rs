@@ -11,10 +11,11 @@ use wasmill_model::{Epoch, Timestamp};
 use crate::{Conn, Db, Error, Location, Result, sql, writer};
 
 /// In PostgreSQL's words, and never edited once released. The position of each, from 1, is its version.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("store", include_str!("../migrations/1-store.sql")),
     ("jobs", include_str!("../migrations/2-jobs.sql")),
     ("tenants", include_str!("../migrations/3-tenants.sql")),
+    ("buckets", include_str!("../migrations/4-buckets.sql")),
 ];
 
 /// SQLite runs a thread for each, and reads are short.

@@ -1,6 +1,7 @@
 //! A job's view of storage: list, read, stage and commit. Never looks inside a file.
 
 mod local;
+pub mod s3;
 mod workdir;
 mod writing;
 
@@ -37,6 +38,9 @@ pub trait Contents: Send + Sync {
 
     /// A new file for output.
     fn create(&self) -> Result<(File, Staged), Error>;
+
+    /// The way to those of its files that are on S3, which cannot be opened.
+    fn s3(&self) -> s3::Result<&s3::Own>;
 }
 
 /// A job's input.
@@ -68,6 +72,8 @@ pub enum Error {
     OutputExists(PathBuf),
     #[error("the output {} overlaps {}, which the job needs; choose another", output.display(), other.display())]
     Overlap { output: PathBuf, other: PathBuf },
+    #[error(transparent)]
+    S3(#[from] s3::Error),
 }
 
 /// Names the file in an IO error.

@@ -1,6 +1,7 @@
 //! The names that every layer uses for stored things. Knows nothing of where they are stored.
 
 mod account;
+mod bucket;
 mod caller;
 mod entry;
 pub mod format;
@@ -20,6 +21,7 @@ pub use account::{
 };
 pub use blake3::Hash;
 pub use bstr::BString;
+pub use bucket::{BucketChange, BucketCopy, BucketInfo, BucketKeys, BucketSettings, Copying, NewBucket};
 pub use caller::{Act, Caller, Retry, Scope};
 pub use entry::{Change, Created, Entry, Kind, MAX_REPLICAS, Mode, Page, Quota, QuotaUse, Trashed, Unfinished};
 pub use fuel::{Budget, Fuel, Period};
@@ -41,6 +43,7 @@ pub struct FileRef {
     /// Its length in bytes.
     pub len: u64,
     /// Differs whenever the content may. On a grid it is the file's id, and where it starts in all of its job's input.
+    /// On S3 it is a digest of the object's ETag.
     pub version: [u64; 2],
 }
 

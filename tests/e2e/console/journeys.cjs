@@ -265,7 +265,7 @@ const journeys = {
 
   async everyPage(visit) {
     const job = ["", "/tasks", "/logs", "/output"].map((tab) => `/jobs/${given.good}${tab}`);
-    const files = ["/files/data", "/files/data/word", "/trash", "/quotas"];
+    const files = ["/files/data", "/files/data/word", "/trash", "/buckets", "/quotas"];
     const people = ["/users", "/users/ada", "/groups", "/account", "/tokens", "/usage", "/audit"];
     const rest = [
       "/",

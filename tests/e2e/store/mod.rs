@@ -29,6 +29,7 @@ mod postgres;
 mod queues;
 mod rest;
 mod routes;
+mod s3;
 mod sso;
 mod transfers;
 mod upkeep;

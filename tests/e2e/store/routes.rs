@@ -36,7 +36,7 @@ fn example(document: &Value, schema: &Value, field: &str) -> Value {
 /// What the manual says of each scope.
 fn is_within(scope: &str, method: &str, route: &str, tag: &str) -> bool {
     let is_one_of = |names: &[&str]| names.contains(&route.split('/').nth(3).unwrap());
-    let is_about_files = tag == "files" || is_one_of(&["trash"]);
+    let is_about_files = tag == "files" || is_one_of(&["trash"]) || (method, route) == ("GET", "/api/v1/buckets");
     let is_about_usage = is_one_of(&["usage", "budgets"]);
     tag == "self"
         || match scope {
@@ -59,6 +59,11 @@ fn no_route_is_open_to_strangers_other_users_or_other_scopes(database: Database)
     grid.ok("admin queue add theirs --submit ada");
     grid.ok("admin queue add other --admins boss");
     grid.site.write("secret", "secret");
+    // No request that is refused gets as far as its server, for which the grid's own address stands in.
+    grid.ok(&format!(
+        "admin bucket add adas --endpoint {} --access-key a --secret-key-file secret --write ada",
+        grid.url
+    ));
     for words in ["put secret secret", "rm secret", "put secret secret"] {
         grid.ok(&format!("fs {words} {ada}"));
     }
@@ -75,6 +80,7 @@ fn no_route_is_open_to_strangers_other_users_or_other_scopes(database: Database)
             "admin group ls",
             "admin token ls",
             "admin quota ls",
+            "admin bucket ls",
             "admin queue export",
             "job ls",
         ];
@@ -94,6 +100,7 @@ fn no_route_is_open_to_strangers_other_users_or_other_scopes(database: Database)
                 ("user", "ada"),
                 ("job", &adas_job),
                 ("queue", "theirs"),
+                ("bucket", "adas"),
             ];
             let path =
                 values.iter().fold(route.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
@@ -102,6 +109,8 @@ fn no_route_is_open_to_strangers_other_users_or_other_scopes(database: Database)
                 (format!("{method} {path}"), operation.pointer("/requestBody/content/application~1json/schema"));
             let body = match line.as_str() {
                 "POST /api/v1/jobs" => grid.json(&format!("job show {adas_job}"))["request"].to_string(),
+                "POST /api/v1/imports" => json!({ "from": "s3://adas/secret", "to": "/home/bob/stolen" }).to_string(),
+                "POST /api/v1/exports" => json!({ "from": "/home/bob", "to": "s3://adas/planted" }).to_string(),
                 "POST /api/v1/queues" => json!({ "name": "more" }).to_string(),
                 "PATCH /api/v1/queues" => json!({ "theirs": { "stopped": true } }).to_string(),
                 "PATCH /api/v1/queues/theirs" => json!({ "submit": ["*"] }).to_string(),

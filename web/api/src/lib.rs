@@ -1,6 +1,7 @@
 //! What the REST API takes, and a client for it. What it gives is in `wasmill-model` and `wasmill-job`.
 //! Knows no SQL and no QUIC.
 
+mod buckets;
 mod calls;
 mod client;
 mod policy;

@@ -1,6 +1,7 @@
 //! The REST API and the console. Each route parses its request, calls one operation of the coordinator, and renders the answer.
 //! None decides who may do what.
 
+mod buckets;
 mod console;
 mod content;
 mod extract;

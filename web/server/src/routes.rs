@@ -16,7 +16,7 @@ use wasmill_model::{AuditKind, BlockId, Reason};
 
 use crate::guard::{Door, guard};
 use crate::problem::Refused;
-use crate::{console, content, jobs, names, people, queues, running, sessions};
+use crate::{buckets, console, content, jobs, names, people, queues, running, sessions};
 
 /// Each route's tag says who may call it.
 const TAGS: [(&str, &str); 9] = [
@@ -45,6 +45,10 @@ fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
         routes!(names::copy),
         routes!(names::trash, names::empty_trash),
         routes!(names::restore),
+        routes!(buckets::buckets, buckets::add_bucket),
+        routes!(buckets::change_bucket, buckets::remove_bucket),
+        routes!(buckets::import),
+        routes!(buckets::export),
         routes!(jobs::submit, jobs::list_jobs),
         routes!(jobs::job, jobs::change_job),
         routes!(jobs::why),

@@ -1,5 +1,6 @@
 //! `wasmill admin`.
 
+mod buckets;
 mod people;
 mod queues;
 mod records;
@@ -50,6 +51,9 @@ enum Command {
     /// Limit what folders may hold
     #[command(subcommand)]
     Quota(Quotas),
+    /// Register S3 buckets, and grant them to groups. Every user may list their own
+    #[command(subcommand)]
+    Bucket(buckets::Buckets),
     /// Print a token with which nodes can join
     JoinToken {
         /// How long nodes can join with it
@@ -126,6 +130,7 @@ impl Admin {
             Command::Token(command) => command.run(client, out),
             Command::Node(command) => command.run(client, out),
             Command::Quota(command) => command.run(client, out),
+            Command::Bucket(command) => command.run(client, out),
             Command::JoinToken { expires, node_group } => out.one(
                 &client.create_join_token(&JoinTokenRequest { seconds: Some(expires.as_secs()), node_group })?,
                 |it| it.token.clone(),

@@ -1,5 +1,6 @@
 //! `wasmill fs`.
 
+mod buckets;
 mod get;
 mod list;
 mod put;
@@ -16,6 +17,7 @@ use remote::Remote;
 use serde::Serialize;
 use serde_json::json;
 use wasmill_api::{Client, RemoveQuery, Restore, Transfer};
+use wasmill_files::s3::is_s3;
 use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Reason, Size, counted};
 
 use crate::login::Access;
@@ -42,7 +44,7 @@ pub struct Fs {
 enum Command {
     /// Copy a local file or folder to the grid. Run it again to go on after a failure
     Put {
-        /// A file, a folder, or - for standard input
+        /// A file, a folder, s3://BUCKET/PREFIX, or - for standard input
         local: PathBuf,
         /// The name of the copy. A file may also be put into a folder
         path: String,
@@ -53,7 +55,7 @@ enum Command {
     /// Copy a file or folder from the grid. Run it again to go on after a failure
     Get {
         path: String,
-        /// The name of the copy. A file, or what a glob matches, may also be got into a folder
+        /// The name of the copy, here or as s3://BUCKET/PREFIX. A file, or what a glob matches, may also be got into a folder
         local: PathBuf,
         /// Replace local files that differ
         #[arg(short = 'f', long)]
@@ -182,6 +184,14 @@ impl Fs {
             out.quiet(&shaped(paths, remote.each(paths, |entry| client.change_entry(&entry.path, &change))?))
         };
         match self.command {
+            Command::Put { local, path, overwrite } if is_s3(&local) => {
+                let (path, done) = buckets::put(remote, &local, &path, overwrite)?;
+                summary(out, "Put", &path, done, started)
+            }
+            Command::Get { path, local, overwrite } if is_s3(&local) => {
+                let (target, done) = buckets::get(remote, &path, &local, overwrite)?;
+                summary(out, "Got", &target, done, started)
+            }
             Command::Put { local, path, overwrite } => {
                 let (path, done) = put::put(remote, &local, &remote.path(&path)?, path.ends_with('/'), overwrite)?;
                 summary(out, "Put", path.as_str(), done, started)

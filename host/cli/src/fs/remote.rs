@@ -21,6 +21,9 @@ impl Remote {
         if text.is_empty() {
             bail!("a path is empty; write . for your home");
         }
+        if wasmill_files::s3::is_s3(text.as_ref()) {
+            bail!("a path on the grid is needed here; S3 can only be where `fs put` copies from, or `fs get` to");
+        }
         if text.starts_with('/') {
             return Ok(text.parse()?);
         }

@@ -1,5 +1,6 @@
 //! A node of a grid at work: it takes its coordinator's orders, and tells it what came of them.
 
+mod buckets;
 mod fetch;
 mod output;
 mod provider;

@@ -12,14 +12,17 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use wasmill_blocks::{Ticket, inflate};
+use wasmill_files::s3::is_object;
 use wasmill_job::work::{Assignment, News, Written};
 use wasmill_job::{Fault, Report};
 use wasmill_model::{FileRef, Staged, UserId};
 
 use super::Shift;
+use super::buckets::Buckets;
 use super::fetch::Reader;
 use super::output::Storing;
 use super::shuffle::{self, Landing};
+use crate::objects::{self, Objects};
 use crate::provider::{Input, Provider, Sink, whole};
 
 /// Nodes that one reduce fetches from at once.
@@ -30,6 +33,8 @@ pub struct Grid {
     assignment: Assignment<Ticket>,
     waiter: Waiter,
     reader: Option<Reader>,
+    buckets: Buckets,
+    objects: Objects,
     fetched: Option<Fetched>,
     parts: Vec<File>,
     /// Those that are too large for its report, by their places.
@@ -63,7 +68,19 @@ impl Waiter {
 impl Grid {
     pub fn new(shift: Arc<Shift>, assignment: Assignment<Ticket>, cancelled: Arc<Notify>) -> Grid {
         let waiter = Waiter(Handle::current(), cancelled);
-        Grid { shift, assignment, waiter, reader: None, fetched: None, parts: Vec::new(), storing: Vec::new() }
+        let (buckets, objects) =
+            (Buckets { shift: shift.clone(), job: assignment.job, waiter: waiter.clone() }, Objects::default());
+        Grid {
+            shift,
+            assignment,
+            waiter,
+            reader: None,
+            buckets,
+            objects,
+            fetched: None,
+            parts: Vec::new(),
+            storing: Vec::new(),
+        }
     }
 
     fn landing(&self) -> Result<Arc<Landing>, Fault> {
@@ -107,15 +124,27 @@ impl Provider for Grid {
     }
 
     fn read(&mut self, wanted: &[(&FileRef, Range<u64>)], sink: Sink) -> Result<(), Fault> {
-        let mut reader =
-            Reader::new(self.shift.clone(), self.assignment.job, wanted.iter().map(|(file, range)| place(file, range)));
-        while let Some((pieces, payload)) = self.waiter.wait(reader.next())? {
-            sink(&inflate(&pieces, payload).ok_or_else(|| Fault::Grid("its input could not be expanded".into()))?)?;
+        for (is_on_s3, run) in objects::runs(wanted) {
+            if is_on_s3 {
+                self.objects.read(&self.buckets, run, sink)?;
+                continue;
+            }
+            let mut reader = Reader::new(
+                self.shift.clone(),
+                self.assignment.job,
+                run.iter().map(|(file, range)| place(file, range)),
+            );
+            while let Some((pieces, payload)) = self.waiter.wait(reader.next())? {
+                sink(&inflate(&pieces, payload).ok_or_else(|| Fault::Grid("its input could not be expanded".into()))?)?;
+            }
         }
         Ok(())
     }
 
     fn input(&mut self, file: &FileRef, range: Range<u64>) -> Result<Input, Fault> {
+        if is_object(file) {
+            return self.objects.input(&self.buckets, file, range);
+        }
         let range = place(file, &range);
         self.reader.take_if(|reader| reader.ranges.front().is_none_or(|next| next.start != range.start));
         let reader = self
@@ -126,7 +155,7 @@ impl Provider for Grid {
         Ok(Input::Window(pieces, payload))
     }
 
-    /// The job holds its input's blocks, which never change.
+    /// The job holds its input's blocks, which never change, and each read of an object checks its version.
     fn verify(&mut self) -> Result<(), Fault> {
         Ok(())
     }
@@ -175,6 +204,9 @@ impl Provider for Grid {
             segment.persist(path).map_err(|error| error.error)?;
         }
         let (mut room, parts) = (u64::from(self.assignment.inline_bytes), std::mem::take(&mut self.parts));
+        if let Some(staging) = &self.assignment.staging {
+            return self.buckets.stage(staging, parts);
+        }
         let keep = |(place, part): (usize, File)| {
             let len = part.metadata()?.len();
             let Some(left) = room.checked_sub(len) else {

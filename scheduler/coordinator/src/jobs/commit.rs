@@ -12,6 +12,7 @@ use wasmill_model::{Reason, Staged};
 use wasmill_replicas::{Replica, State};
 
 use super::Run;
+use super::plan::Output;
 use crate::write::Destination;
 use crate::{Coordinator, Result};
 
@@ -26,6 +27,10 @@ impl Coordinator {
                 Reason::TooLarge.because(format_args!("it has {} files, and the most is {MAX_FILES}", files.len()))
             );
         }
+        let folder = match &run.plan.output {
+            Output::Grid(folder) => folder,
+            Output::S3(output) => return self.commit_to_s3(run, info, output, files).await,
+        };
         let lost = || Reason::Damaged.because("the only nodes with some of the output were lost");
         let parts: Vec<_> =
             files.iter().map(|(_, staged)| Written::from_staged(staged)).collect::<Option<_>>().ok_or_else(lost)?;
@@ -46,7 +51,7 @@ impl Coordinator {
         }
         let held = HashMap::<_, _>::from_iter(jobs::held(&mut tx, Run::holders(run.id)[1]).await?);
         let (mut output, mut taken) = (
-            vec![(run.plan.output.join("_SUCCESS")?, Content { extents: Vec::new(), hash: Some(blake3::hash(b"")) })],
+            vec![(folder.join("_SUCCESS")?, Content { extents: Vec::new(), hash: Some(blake3::hash(b"")) })],
             Vec::new(),
         );
         for (((name, _), part), (pack, skip)) in files.iter().zip(parts).zip(places) {
@@ -68,7 +73,7 @@ impl Coordinator {
                     Content { extents, hash }
                 }
             };
-            output.push((run.plan.output.join(name)?, content));
+            output.push((folder.join(name)?, content));
         }
         let is_at_hand =
             |replica: &Replica| replica.state == State::Stored && self.nodes.session(replica.node).is_some();
@@ -77,7 +82,7 @@ impl Coordinator {
         }
         // With the rights that its submitter has now.
         let caller = wasmill_accounts::tokens::acting_as(&mut tx, run.owner).await?;
-        jobs::publish(&mut tx, &caller, &run.plan.output, info.request.overwrite, output).await?;
+        jobs::publish(&mut tx, &caller, folder, info.request.overwrite, output).await?;
         page.end(&mut tx, JobInfo { state: JobState::Succeeded, ..info }).await?;
         Ok(tx.commit().await?)
     }

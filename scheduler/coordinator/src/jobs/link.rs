@@ -148,7 +148,8 @@ impl Coordinator {
             decoded.map(|it| ticket(sources.get(it?.task.0 as usize)?.0, &it?.pieces)).collect()
         };
         let inline_bytes = INLINE_BYTES.min(INLINE_BYTES_PER_STAGE / among) as u32;
-        Some(Assignment { attempt, job, tenant: run.owner, task, index, inline_bytes, sources, tickets })
+        let staging = run.plan.output.staging();
+        Some(Assignment { attempt, job, tenant: run.owner, task, index, inline_bytes, staging, sources, tickets })
     }
 }
 

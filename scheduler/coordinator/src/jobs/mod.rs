@@ -4,6 +4,7 @@
 mod commit;
 pub mod journal;
 pub mod link;
+mod objects;
 mod observer;
 pub mod plan;
 mod run;
@@ -15,7 +16,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use plan::Plan;
+use plan::{Output, Plan};
 pub use run::{Phase, Run};
 use tokio::sync::{Semaphore, oneshot, watch};
 use wasmill_core::Queues;
@@ -33,6 +34,8 @@ const MAX_RESTARTS: usize = 3;
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
 /// Twice what compiling a module may take.
 const LONGEST_CHECK: Duration = Duration::from_secs(600);
+/// How long a commit is tried again while S3 is away.
+const S3_PATIENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Jobs {
@@ -176,6 +179,7 @@ impl Coordinator {
         let mut info = JobInfo { state: JobState::Failed, ..run.info().clone() };
         match outcome {
             Err(error) if *run.phase.borrow() == Phase::Checking => {
+                _ = self.release_output(&run.plan.output).await;
                 self.withdraw(run).await?;
                 self.gate.checked(run.owner, run.session().meter().charged.core_seconds);
                 return Ok(Some(Phase::Refused(refusal(error))));
@@ -196,7 +200,12 @@ impl Coordinator {
             Ok((summary, files)) => {
                 match self.commit(run, JobInfo { summary: summary.clone(), ..info.clone() }, files).await {
                     Ok(()) => return Ok(Some(Phase::Ended)),
-                    Err(problem) if problem.reason == Reason::Unavailable => return Err(problem),
+                    Err(problem)
+                        if problem.reason == Reason::Unavailable
+                            && (waited < S3_PATIENCE || matches!(run.plan.output, Output::Grid(_))) =>
+                    {
+                        return Err(problem);
+                    }
                     Err(problem) if problem.reason == Reason::Damaged && waited < COMMIT_PATIENCE => {
                         return Err(problem);
                     }
@@ -206,6 +215,7 @@ impl Coordinator {
                         run.remark(format!("{problem}, so the job was run again"));
                         return Ok(None);
                     }
+                    Err(_) if let Some(verdict) = run.verdict() => (info.state, info.error) = verdict.clone(),
                     Err(problem) => info.error = Some(format!("the output could not be committed: {problem}")),
                 }
             }
@@ -213,6 +223,9 @@ impl Coordinator {
                 info.error = Some(error.to_string());
                 info.failure = if let Error::Tenant(failure) = error { Some((&**failure).into()) } else { None };
             }
+        }
+        if let Err(problem) = self.release_output(&run.plan.output).await {
+            info.alerts.push(format!("some of what the job staged in {} may be left: {problem}", run.plan.output));
         }
         let page = run.page().await;
         let mut tx = self.db.write().await?;

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use wasmill_catalog::blocks;
 use wasmill_driver::{Error, Finished, Observer, Place};
-use wasmill_job::{Ending, Fault, NodeId, Progress, Report, Span, Summary, Task};
+use wasmill_files::s3::is_object;
+use wasmill_job::{Ending, Fault, NodeId, Progress, Report, Span, Split, Summary, Task};
 use wasmill_replicas::State;
 
 use super::journal::{self, Entry, Row};
@@ -43,7 +44,8 @@ impl Recorder {
     async fn locate(&self, tasks: &[Arc<Task>]) -> Result<Vec<Vec<Place>>> {
         let input = self.grid.input_of(&self.run, false).await?;
         let middle = |task: &Arc<Task>| {
-            let split = task.splits().get(task.splits().len() / 2).filter(|split| split.decoded.is_none())?;
+            let is_in_store = |split: &&Split| split.decoded.is_none() && !is_object(&split.file.file);
+            let split = task.splits().get(task.splits().len() / 2).filter(is_in_store)?;
             let at = split.file.file.version[1] + split.range.start.midpoint(split.range.end);
             extents_of(&input, &(at..at + 1)).next().map(|extent| extent.block)
         };

@@ -1,23 +1,26 @@
 //! A job's files as they were when it was submitted, laid end to end. A task names a file by where it starts there.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use wasmill_catalog::{self as catalog, Extent, Target};
 use wasmill_db::Conn;
-use wasmill_files::{Listing, Namespace};
+use wasmill_files::{Listing, Namespace, s3};
 use wasmill_job::{Ceilings, Job};
 use wasmill_model::{Blob, Caller, Entry, FileRef, GridPath, Hash, InputFile, Kind, Problem, Reason, Staged};
 
 use crate::Result;
+use crate::buckets::Use;
 
 /// The driver keeps some hundreds of bytes for each.
-const MAX_INPUT_NAMES: usize = 2_000_000;
+pub const MAX_INPUT_NAMES: usize = 2_000_000;
 /// They are stored in one turn of the only writer. So many whole blocks are 16 TiB.
 const MAX_EXTENTS: usize = 2_000_000;
 /// Of inputs, modules and side files. Each is looked up by itself.
-const MAX_PATHS: usize = 10_000;
+pub const MAX_PATHS: usize = 10_000;
 
 /// All that a job's driver needs of the store.
 #[derive(Serialize, Deserialize)]
@@ -25,12 +28,31 @@ pub struct Plan {
     /// Its input files and the count of hidden names, encoded, since only the driver needs them apart.
     listing: wasmill_model::BString,
     blobs: Vec<(PathBuf, Blob)>,
-    pub output: GridPath,
+    pub output: Output,
+    /// The S3 buckets that it uses, by name only.
+    pub buckets: BTreeMap<String, Use>,
     /// What the output's folder asked for, and had room for.
     pub replicas: u8,
     pub room: u64,
     /// Those of the queue that it was submitted to.
     pub ceilings: Ceilings,
+}
+
+/// Where a job writes.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Output {
+    Grid(GridPath),
+    S3(s3::Output),
+}
+
+/// What was found on S3 of all that a job names there.
+#[derive(Default)]
+pub struct Survey {
+    /// By the positions of their inputs.
+    pub inputs: BTreeMap<u32, Vec<InputFile>>,
+    pub hidden: u64,
+    pub output: Option<s3::Output>,
+    pub buckets: BTreeMap<String, Use>,
 }
 
 /// What a job must hold: extents at their offsets, with their replicas.
@@ -45,8 +67,9 @@ pub struct Store<'a>(&'a Plan, OnceLock<Vec<(String, Staged)>>);
 
 impl Plan {
     /// Makes the job's paths whole, and checks them with the caller's rights.
-    pub async fn make(conn: &mut Conn, caller: &Caller, job: &mut Job) -> Result<(Plan, Holdings)> {
+    pub async fn make(conn: &mut Conn, caller: &Caller, job: &mut Job, mut survey: Survey) -> Result<(Plan, Holdings)> {
         let complete = |path: &mut PathBuf| {
+            s3::refuse_as_program(path)?;
             let text = path
                 .to_str()
                 .filter(|text| !text.is_empty())
@@ -57,19 +80,25 @@ impl Plan {
             Ok::<_, Problem>(whole)
         };
         let programs: Vec<_> = job.programs_mut().map(complete).collect::<Result<_>>()?;
-        let inputs: Vec<_> = job.input.iter_mut().map(complete).collect::<Result<_>>()?;
+        let inputs: Vec<_> = job
+            .input
+            .iter_mut()
+            .map(|path| (!s3::is_s3(path)).then(|| complete(path)).transpose())
+            .collect::<Result<_>>()?;
         if programs.len() + inputs.len() > MAX_PATHS {
             return Err(Reason::TooLarge
                 .because(format_args!("a job can name {MAX_PATHS} paths at most; name folders or patterns")));
         }
-        let output = complete(job.output.as_mut().ok_or_else(|| Reason::Invalid.because("a job needs an `output`"))?)?;
-        let keep_clear_of = |other: &GridPath| match other.within(&output).or(output.within(other)) {
-            Some(_) => Err(Reason::Invalid
+        let output = job.output.as_mut().ok_or_else(|| Reason::Invalid.because("a job needs an `output`"))?;
+        let output = survey.output.map_or_else(|| complete(output).map(Output::Grid), |it| Ok(Output::S3(it)))?;
+        let keep_clear_of = |other: &GridPath| match output.overlaps(other) {
+            true => Err(Reason::Invalid
                 .because(format_args!("the output {output} overlaps {other}, which the job needs; choose another"))),
-            None => Ok(()),
+            false => Ok(()),
         };
 
-        let (mut holdings, mut blobs, mut files, mut hidden) = (Holdings::default(), Vec::new(), Vec::new(), 0);
+        let (mut holdings, mut blobs, mut files, mut hidden) =
+            (Holdings::default(), Vec::new(), Vec::new(), survey.hidden);
         for path in programs {
             let file = catalog::readable(conn, caller, &path).await?;
             let advice = || {
@@ -83,6 +112,10 @@ impl Plan {
             );
         }
         for (input, path) in (0..).zip(&inputs) {
+            let Some(path) = path else {
+                files.extend(survey.inputs.remove(&input).unwrap_or_default());
+                continue;
+            };
             let mut found =
                 catalog::jobs::input(conn, caller, path, MAX_INPUT_NAMES.saturating_sub(files.len())).await?;
             found.entries.iter().map(|entry| &entry.path).chain([path]).try_for_each(keep_clear_of)?;
@@ -96,17 +129,16 @@ impl Plan {
                 files.push(InputFile { input, path: entry.path.within(&found.base).unwrap_or_default().into(), file });
             }
         }
-        let prospect = catalog::prospect(conn, caller, &output, Target::Output { overwrite: job.overwrite }, 1).await?;
+        let (replicas, room) = match &output {
+            Output::Grid(path) => {
+                let target = Target::Output { overwrite: job.overwrite };
+                catalog::prospect(conn, caller, path, target, 1).await.map(|it| (it.replicas, it.room))?
+            }
+            Output::S3(_) => (0, 0),
+        };
         let listing = postcard::to_stdvec(&(files, hidden)).expect("it is plain data").into();
         Ok((
-            Plan {
-                listing,
-                blobs,
-                output,
-                replicas: prospect.replicas,
-                room: prospect.room,
-                ceilings: Ceilings::default(),
-            },
+            Plan { listing, blobs, output, buckets: survey.buckets, replicas, room, ceilings: Ceilings::default() },
             holdings,
         ))
     }
@@ -117,6 +149,27 @@ impl Plan {
 
     pub fn decode(bytes: &[u8]) -> Result<Plan> {
         Ok(postcard::from_bytes(bytes).map_err(|_| wasmill_db::Error::Value)?)
+    }
+}
+
+impl Output {
+    /// Whether it is, holds or lies within this path of the grid's.
+    pub fn overlaps(&self, other: &GridPath) -> bool {
+        matches!(self, Output::Grid(path) if other.within(path).or(path.within(other)).is_some())
+    }
+
+    /// Where on S3 its parts go until the commit, if it is there.
+    pub fn staging(&self) -> Option<String> {
+        if let Output::S3(output) = self { Some(output.staging.to_string()) } else { None }
+    }
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Output::Grid(path) => path.fmt(f),
+            Output::S3(output) => output.path.fmt(f),
+        }
     }
 }
 

@@ -52,6 +52,12 @@ impl Coordinator {
             Request::Locate { job, ranges, is_retry } => {
                 self.locate(&*run(job)?, node, &ranges, is_retry).await.map(Reply::Located).map_err(failed)
             }
+            Request::Keys { job, bucket } => match self.keys_for(&*run(job)?, &bucket).await {
+                Err(lost) if matches!(lost.reason, Reason::Forbidden | Reason::NotFound) => {
+                    Err(Cause::Unusable(lost.detail).into())
+                }
+                keys => keys.map(Reply::Keys).map_err(failed),
+            },
             Request::Offer { job, hash, generation, len, size } => {
                 let run = run(job)?;
                 // Attempts that are made twice store twice. The commit holds it to the quota exactly.

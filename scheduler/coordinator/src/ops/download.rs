@@ -19,7 +19,7 @@ use crate::{Chunks, Coordinator, Result};
 /// Files that are looked up at once. The permissions of the first so many are checked before anything is sent.
 const PAGE: usize = 4096;
 const CHUNK_BYTES: usize = 1 << 20;
-const TAR_BLOCK: usize = 512;
+pub const TAR_BLOCK: usize = 512;
 
 /// A tar stream under way.
 struct Packer {

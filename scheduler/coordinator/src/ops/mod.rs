@@ -2,8 +2,12 @@
 //! `mutate!`, which hold it to the scope of the caller's token and to the caller's turn.
 
 mod audit;
+mod buckets;
+mod copying;
 mod download;
+mod export;
 mod groups;
+mod import;
 mod intake;
 mod jobs;
 mod load;
@@ -13,6 +17,7 @@ mod queues;
 mod sessions;
 mod steer;
 mod submit;
+mod survey;
 mod tarball;
 mod tasks;
 mod tokens;
@@ -25,6 +30,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 pub use audit::Refusals;
+pub use copying::Copy;
 pub use jobs::JobFilter;
 pub use queues::{Edit, Editing};
 use serde::Serialize;

@@ -7,12 +7,12 @@ use wasmill_accounts::{groups, tokens, users};
 use wasmill_core::{QueueId, Queues};
 use wasmill_db::{Text, Tx, sql};
 use wasmill_job::{ENGINE_VERSION, Job, JobId, JobInfo, JobState, Moment};
-use wasmill_model::{Act, Caller, GridPath, Problem, Reason, Size, UserId};
+use wasmill_model::{Act, Budget, Caller, Problem, Reason, Size, UserId};
 
 use super::{audit_change, recall, remember, whole};
 use crate::gate::Held;
 use crate::jobs::journal::{CHECKING, to_json};
-use crate::jobs::plan::Plan;
+use crate::jobs::plan::{Holdings, Output, Plan, Survey};
 use crate::jobs::spending::lineage;
 use crate::jobs::{Phase, Run};
 use crate::nodes::RETURN_TIME;
@@ -30,6 +30,9 @@ const MAX_COUNTERS: u32 = 10_000;
 /// They are in an index, whose rows PostgreSQL keeps short.
 const MAX_WORDS: usize = 500;
 
+/// A job's number, and its run unless that has ended.
+type Admitted = (JobId, Option<Arc<Run>>);
+
 impl Coordinator {
     /// Checks a job whole, and then accepts it.
     pub async fn submit(self: &Arc<Self>, caller: &Caller, job: Job) -> Result<JobId> {
@@ -38,16 +41,17 @@ impl Coordinator {
             return checked(id, self.jobs.find(id)).await;
         }
         self.gate.may_check(caller)?;
+        let survey = self.survey_buckets(caller, &job).await?;
         let (pass, grid, caller) = (self.gate.hold(caller, Held::Submission).await?, self.clone(), caller.clone());
         whole(async move {
             grid.gate.may_check(&caller)?;
-            let (id, run) = grid.admit(&caller, job).await?;
+            let (id, run) = grid.admit(&caller, job, survey).await?;
             (checked(id, run).await, pass).0
         })
         .await
     }
 
-    async fn admit(self: &Arc<Self>, caller: &Caller, mut job: Job) -> Result<(JobId, Option<Arc<Run>>)> {
+    async fn admit(self: &Arc<Self>, caller: &Caller, mut job: Job, survey: Survey) -> Result<Admitted> {
         check_alone(&job)?;
         let queues = self.queues_now().await;
         let queue = queues.choose(job.queue.as_deref(), applicant(caller))?;
@@ -57,13 +61,30 @@ impl Coordinator {
         let mut conn = self.read_as(&served, Act::ChangeJobs).await?;
         let budget = users::describe(&mut conn, Some(&caller.name)).await?.pop().and_then(|user| user.budget);
         self.jobs.spending.check(&queues, queues.name(queue), (caller.user, &caller.name), budget)?;
-        let (mut plan, holdings) = Plan::make(&mut conn, caller, &mut job).await?;
+        let (plan, holdings) = Plan::make(&mut conn, caller, &mut job, survey).await?;
         let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
         drop((looking, conn, turn));
         self.await_worker(job.node_group.as_deref().unwrap_or_default()).await?;
         job.time = job.time.or_else(|| Moment::of(SystemTime::now()));
 
-        let (turn, sharing) = (self.in_turn(caller).await?, self.sharing.read().await);
+        let output = plan.output.clone();
+        self.claim_output(caller, &output).await?;
+        let entered = self.enter(caller, job, (plan, holdings), budget).await;
+        if entered.is_err() {
+            _ = self.release_output(&output).await;
+        }
+        entered
+    }
+
+    /// Stores a job that has been planned, and starts its driver.
+    async fn enter(
+        self: &Arc<Self>,
+        caller: &Caller,
+        job: Job,
+        (mut plan, holdings): (Plan, Holdings),
+        budget: Option<Budget>,
+    ) -> Result<Admitted> {
+        let ((served, turn), sharing) = (self.in_turn(caller).await?, self.sharing.read().await);
         let (queues, mut tx) = (&sharing.queues, self.write_as(&served, Act::ChangeJobs).await?);
         drop(turn);
         if let Some(id) = recall(&mut tx, caller).await? {
@@ -71,6 +92,7 @@ impl Coordinator {
             return Ok((id, self.jobs.find(id)));
         }
         tokens::reaffirm(&mut tx, caller).await?;
+        plan.check_grants(&mut tx, caller).await?;
         let queue = queues.choose(job.queue.as_deref(), applicant(caller))?;
         queues.check_job(queue, &job)?;
         plan.ceilings = queues.ceilings(queue);
@@ -126,7 +148,7 @@ impl Coordinator {
     fn check_room(&self, caller: &Caller, plan: &Plan) -> Result<()> {
         let live = self.jobs.live();
         let own = || live.values().filter(|run| run.owner == caller.user);
-        let overlaps = |other: &GridPath| other.within(&plan.output).or(plan.output.within(other)).is_some();
+        let overlaps = |other: &Output| matches!(other, Output::Grid(other) if plan.output.overlaps(other));
         if let Some(Run { id, plan: Plan { output, .. }, .. }) =
             own().map(|run| &**run).find(|run| overlaps(&run.plan.output))
         {

@@ -72,6 +72,14 @@ impl Coordinator {
                 Ok(owner) => {
                     let budget = users::describe(&mut conn, Some(&owner.name)).await?.pop().and_then(|it| it.budget);
                     runs.iter().for_each(|run| run.tab().budget = budget);
+                    for run in &runs {
+                        match run.plan.check_grants(&mut conn, &owner).await {
+                            Err(lost) if matches!(lost.reason, Reason::Forbidden | Reason::NotFound) => {
+                                run.halt(JobState::Failed, Some(lost.detail));
+                            }
+                            checked => checked?,
+                        }
+                    }
                 }
                 Err(gone) if gone.reason == Reason::Unauthenticated => {
                     runs.iter().for_each(|run| run.halt(JobState::Killed, Some(gone.detail.clone())));

@@ -25,33 +25,32 @@ struct Found {
     hidden: u64,
 }
 
-pub fn list(inputs: &[PathBuf], output: &Output) -> Result<Listing, Error> {
-    let mut listing = Listing::default();
-    for (input, pattern) in (0..).zip(inputs) {
-        let (base, roots) = expand(pattern)?;
-        let Found { mut files, hidden, .. } = find(roots, output)?;
-        if files.is_empty() {
-            return Err(Error::NoMatch(pattern.clone()));
-        }
-        files.par_sort_unstable_by(|a, b| a.0.location.cmp(&b.0.location));
-        files.dedup();
-        listing.hidden += hidden;
-        listing.files.extend(files.into_iter().map(|(file, _)| {
-            let location = as_path(&file.location);
-            let path = location.strip_prefix(&base).unwrap_or(location).as_os_str().as_encoded_bytes().into();
-            InputFile { input, path, file }
-        }));
+/// Adds the files of the input at this position. `output` is the job's, if that is local too.
+pub fn list(listing: &mut Listing, input: u32, pattern: &Path, output: Option<&Output>) -> Result<(), Error> {
+    let (base, roots) = expand(pattern)?;
+    let Found { mut files, hidden, .. } = find(roots, output)?;
+    if files.is_empty() {
+        return Err(Error::NoMatch(pattern.to_owned()));
     }
-    Ok(listing)
+    files.par_sort_unstable_by(|a, b| a.0.location.cmp(&b.0.location));
+    files.dedup();
+    listing.hidden += hidden;
+    listing.files.extend(files.into_iter().map(|(file, _)| {
+        let location = as_path(&file.location);
+        let path = location.strip_prefix(&base).unwrap_or(location).as_os_str().as_encoded_bytes().into();
+        InputFile { input, path, file }
+    }));
+    Ok(())
 }
 
 /// Follows links last, so that one like `latest.log` adds nothing to what is read under its own name.
-fn find(roots: Vec<PathBuf>, output: &Output) -> Result<Found, Error> {
+fn find(roots: Vec<PathBuf>, output: Option<&Output>) -> Result<Found, Error> {
+    let keep_clear_of = |path: &Path| output.map_or(Ok(()), |output| output.keep_clear_of(path));
     let mut seen = HashSet::new();
     let mut found = gather(roots.into_par_iter().map(|root| {
         let metadata = root.symlink_metadata().map_err(at(&root))?;
         if metadata.is_dir() || metadata.is_file() {
-            output.keep_clear_of(&root)?;
+            keep_clear_of(&root)?;
         }
         walk(root, &metadata, &seen)
     }))?;
@@ -60,7 +59,7 @@ fn find(roots: Vec<PathBuf>, output: &Output) -> Result<Found, Error> {
     while let Some(link) = links.pop_first() {
         let target = fs::metadata(&link).map_err(at(&link))?;
         if target.is_dir() || target.is_file() {
-            output.keep_clear_of(&link)?;
+            keep_clear_of(&link)?;
         }
         let mut beyond = walk(link, &target, &seen)?;
         seen.extend(beyond.folders.drain(..));

@@ -1,54 +1,108 @@
-//! This machine's disks as one job's store.
+//! This machine's disks, and its user's buckets, as one job's store.
 
 mod list;
 mod output;
+mod upload;
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use wasmill_model::{BString, Blob, FileRef, Staged};
 
-use self::output::Output;
+use self::output::{Drafts, Output};
+use self::upload::Upload;
+use crate::s3::{self, Hidden, Own, S3Path};
 use crate::{Contents, Error, Listing, Namespace, at};
 
-/// Local files in, and a local folder out.
+/// Local files in, and a local folder out. Either may be on S3 instead.
 #[derive(Debug)]
 pub struct Local {
-    output: Output,
+    target: Target,
+    /// Made when it is first needed, so that other jobs do not pay for it.
+    s3: OnceLock<Own>,
+}
+
+#[derive(Debug)]
+enum Target {
+    Folder(Output),
+    S3(Upload),
 }
 
 impl Local {
     /// A store for a job that writes `output`. Refuses one that exists, unless told to overwrite it.
-    pub fn new(output: &Path, overwrite: bool) -> Result<Local, Error> {
-        Ok(Local { output: Output::new(output, overwrite)? })
+    ///
+    /// Parts that are bound for S3 wait in `scratch`, or else in the temporary folder.
+    pub fn new(output: &Path, overwrite: bool, scratch: Option<&Path>) -> Result<Local, Error> {
+        let target = match S3Path::of(output)? {
+            Some(path) => Target::S3(Upload::new(path, overwrite, scratch.unwrap_or(&std::env::temp_dir()))?),
+            None => Target::Folder(Output::new(output, overwrite)?),
+        };
+        Ok(Local { target, s3: OnceLock::new() })
     }
 
     /// Refuses a file that replacing the output would remove.
     pub fn protect(&self, path: &Path) -> Result<(), Error> {
-        self.output.keep_clear_of(path)
+        self.folder().map_or(Ok(()), |output| output.keep_clear_of(path))
     }
 
-    /// The folder nearest to the output that exists already.
+    /// The folder that parts are written in: for a local output, the nearest to it that exists already.
     pub fn beside_output(&self) -> &Path {
-        self.output.existing_parent()
+        self.drafts().parent()
+    }
+
+    /// Ends what tasks are waiting for from S3, and gives up an output there that has not been committed.
+    pub fn close(&self) {
+        if let Some(own) = self.s3.get() {
+            own.interrupt();
+            self.upload().into_iter().for_each(|upload| upload.release(own));
+        }
+    }
+
+    fn folder(&self) -> Option<&Output> {
+        if let Target::Folder(output) = &self.target { Some(output) } else { None }
+    }
+
+    fn upload(&self) -> Option<&Upload> {
+        if let Target::S3(upload) = &self.target { Some(upload) } else { None }
+    }
+
+    fn drafts(&self) -> &Drafts {
+        match &self.target {
+            Target::Folder(Output { drafts, .. }) | Target::S3(Upload { drafts, .. }) => drafts,
+        }
     }
 }
 
 impl Namespace for Local {
     fn list(&self, inputs: &[PathBuf]) -> Result<Listing, Error> {
-        list::list(inputs, &self.output)
+        let mut listing = Listing::default();
+        for (input, pattern) in (0..).zip(inputs) {
+            let Some(path) = S3Path::of(pattern)? else {
+                list::list(&mut listing, input, pattern, self.folder())?;
+                continue;
+            };
+            let own = self.s3()?;
+            let found = own.finish(own.bucket(path.bucket())?.find(&path, Hidden::Skip, usize::MAX))?;
+            listing.hidden += found.hidden;
+            listing.files.extend(found.into_input(input, &path, self.upload().map(|it| &it.output.path))?);
+        }
+        // Only now, since the claim must not be made within an input.
+        self.upload().map_or(Ok(()), |upload| upload.claim(self.s3()?))?;
+        Ok(listing)
     }
 
     fn blob(&self, path: &Path) -> Result<Blob, Error> {
+        s3::refuse_as_program(path)?;
         let metadata = fs::metadata(path).map_err(at(path))?;
         if metadata.is_dir() {
             return Err(Error::Folder(path.to_owned()));
         }
         let file = file_ref(path.to_owned(), &metadata)?;
-        self.output.keep_clear_of(path)?;
+        self.protect(path)?;
         let opened = self.open(&file)?;
         let hash = blake3::Hasher::new().update_reader(&opened).map_err(at(path))?.finalize();
         self.verify(&file, &opened)?;
@@ -56,8 +110,12 @@ impl Namespace for Local {
     }
 
     fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, Error> {
-        let built = self.output.build(files)?;
-        if go_on() { self.output.publish(&built).map(|()| true) } else { Ok(false) }
+        let output = match &self.target {
+            Target::Folder(output) => output,
+            Target::S3(upload) => return Ok(upload.commit(self.s3()?, files, go_on)?),
+        };
+        let built = output.build(files)?;
+        if go_on() { output.publish(&built).map(|()| true) } else { Ok(false) }
     }
 }
 
@@ -80,7 +138,14 @@ impl Contents for Local {
     }
 
     fn create(&self) -> Result<(File, Staged), Error> {
-        self.output.create()
+        self.drafts().create()
+    }
+
+    fn s3(&self) -> s3::Result<&Own> {
+        match self.s3.get() {
+            Some(own) => Ok(own),
+            None => Own::from_environment().map(|own| self.s3.get_or_init(|| own)),
+        }
     }
 }
 

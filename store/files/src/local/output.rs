@@ -21,8 +21,29 @@ pub struct Output {
     target: PathBuf,
     overwrite: bool,
     /// On the target's file system, so that a rename can reach it.
+    pub drafts: Drafts,
+}
+
+/// Where parts are written until their job commits.
+#[derive(Debug)]
+pub struct Drafts {
     workdir: Workdir,
     created: AtomicU64,
+}
+
+impl Drafts {
+    pub fn new(parent: &Path) -> Result<Drafts, Error> {
+        Ok(Drafts { workdir: Workdir::new(parent)?, created: AtomicU64::new(0) })
+    }
+
+    pub fn parent(&self) -> &Path {
+        self.workdir.path().parent().unwrap_or(self.workdir.path())
+    }
+
+    pub fn create(&self) -> Result<(File, Staged), Error> {
+        let path = self.workdir.path().join(self.created.fetch_add(1, Ordering::Relaxed).to_string());
+        Ok((File::create_new(&path).map_err(at(self.parent()))?, Staged(as_bytes(path))))
+    }
 }
 
 impl Output {
@@ -35,12 +56,8 @@ impl Output {
             return Err(Error::Overlap { output: named.to_owned(), other: "the current folder".into() });
         }
         let parent = target.ancestors().skip(1).find(|parent| parent.exists()).unwrap_or(&target);
-        let workdir = Workdir::new(parent)?;
-        Ok(Output { named: named.to_owned(), target, overwrite, workdir, created: AtomicU64::new(0) })
-    }
-
-    pub fn existing_parent(&self) -> &Path {
-        self.workdir.path().parent().unwrap_or(&self.target)
+        let drafts = Drafts::new(parent)?;
+        Ok(Output { named: named.to_owned(), target, overwrite, drafts })
     }
 
     /// Refuses a path that the output is, holds or lies within.
@@ -57,14 +74,9 @@ impl Output {
         Ok(())
     }
 
-    pub fn create(&self) -> Result<(File, Staged), Error> {
-        let path = self.workdir.path().join(self.created.fetch_add(1, Ordering::Relaxed).to_string());
-        Ok((File::create_new(&path).map_err(at(&self.named))?, Staged(as_bytes(path))))
-    }
-
     /// Returns a synced folder of the files.
     pub fn build(&self, files: &[(String, Staged)]) -> Result<PathBuf, Error> {
-        let built = self.workdir.path().join("output");
+        let built = self.drafts.workdir.path().join("output");
         fill(&built, files).map(|()| built).map_err(at(&self.named))
     }
 
@@ -72,7 +84,7 @@ impl Output {
         let parent = self.target.parent().unwrap_or(&self.target);
         fs::create_dir_all(parent).map_err(at(parent))?;
         self.move_into_place(built)?;
-        let mut made = parent.ancestors().take_while(|folder| folder.starts_with(self.existing_parent()));
+        let mut made = parent.ancestors().take_while(|folder| folder.starts_with(self.drafts.parent()));
         made.try_for_each(sync).map_err(at(&self.named))
     }
 
@@ -85,7 +97,7 @@ impl Output {
             // NFS knows neither flag. A plain rename is still atomic, but cannot replace a full folder.
             Err(Errno::INVAL) if !exists => fs::rename(built, &self.target).map_err(at(&self.named)),
             Err(Errno::INVAL) if self.overwrite => {
-                let old = self.workdir.path().join("old");
+                let old = self.drafts.workdir.path().join("old");
                 fs::rename(&self.target, &old).map_err(at(&self.named))?;
                 fs::rename(built, &self.target)
                     .inspect_err(|_| _ = fs::rename(&old, &self.target))

@@ -164,10 +164,10 @@ pub fn quota_fields(prefix: &str, quota: Quota) -> Markup {
     }
 }
 
-fn framed(caller: &Caller, tab: &str, title: impl ToString, body: Markup) -> Page {
-    let tabs = [("Browse", "/files"), ("Trash", "/trash"), ("Quotas", "/quotas")]
+pub fn framed(caller: &Caller, tab: &str, title: impl ToString, body: Markup) -> Page {
+    let tabs = [("Browse", "/files"), ("Trash", "/trash"), ("Buckets", "/buckets"), ("Quotas", "/quotas")]
         .map(|(title, address)| (title, address.into()));
-    Page::new(caller, Section::Files, title, body).tabs(tab, tabs.into_iter().take(if caller.admin { 3 } else { 2 }))
+    Page::new(caller, Section::Files, title, body).tabs(tab, tabs.into_iter().take(if caller.admin { 4 } else { 3 }))
 }
 
 fn names_of(used: u64, most: Option<u64>) -> Markup {

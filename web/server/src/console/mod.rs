@@ -2,6 +2,7 @@
 //! script sends to REST itself, so the console can do nothing that REST would refuse.
 
 mod account;
+mod buckets;
 mod charts;
 mod command;
 mod files;
@@ -65,6 +66,7 @@ pub fn pages() -> Router<Arc<Coordinator>> {
         .route("/files/", get(files::page))
         .route("/files/{*path}", get(files::page))
         .route("/trash", get(files::trash))
+        .route("/buckets", get(buckets::page))
         .route("/quotas", get(files::quotas))
         .route("/nodes", get(nodes::page))
         .route("/users", get(people::users))

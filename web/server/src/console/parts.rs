@@ -5,6 +5,7 @@ use std::fmt::Display;
 use maud::{Markup, Render, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+use wasmill_files::s3::is_s3;
 use wasmill_job::BudgetUse;
 use wasmill_model::{Fuel, GridPath, Size, Timestamp, Use};
 
@@ -89,6 +90,7 @@ pub fn badge(tone: Tone, label: impl Display) -> Markup {
 
 pub fn path_link(path: &str) -> Markup {
     match GridPath::root().join(path) {
+        Ok(_) if is_s3(path.as_ref()) => html! { span.path { (path) } },
         Ok(whole) => html! { a.path href=(at("/files", &whole)) { (path) } },
         Err(_) => text(path),
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::extract::State;
 use maud::html;
 use wasmill_api::AfterQuery;
+use wasmill_files::s3::is_s3;
 use wasmill_job::{Ending, JobId, JobState, Listed, TaskInfo};
 use wasmill_model::{Count, Fuel, GridPath, Kind, Reason, Size};
 
@@ -97,6 +98,9 @@ pub async fn output(Signed(caller): Signed, State(grid): Grid, Named(id): Named<
     let path = GridPath::root().join(&job.request.output.clone().unwrap_or_default().to_string_lossy())?;
     let none = |title, advice| html! { section.card { (empty(title, advice)) } };
     let body = match job.state {
+        JobState::Succeeded if let Some(output) = job.request.output.as_ref().filter(|it| is_s3(it)) => {
+            none("The output is on S3", html! { span.path { (output.display()) } })
+        }
         JobState::Running => none("There is no output yet", html! { "It appears whole, when the job succeeds." }),
         JobState::Succeeded if job.request.output.is_some() => {
             match grid.list(&caller, &path, &files::listing(None)).await {
