@@ -1,6 +1,5 @@
 """Time a filter and an aggregation over each format, and have DuckDB read back what Wasmill writes."""
 
-import json
 import os
 import statistics
 import subprocess
@@ -22,6 +21,8 @@ QUERIES = {
     "filter": ("errors", "select * from clicks where status >= 500", list(COLUMNS)),
     "aggregation": ("traffic", "select clicks.user, sum(bytes) as bytes from clicks group by 1", ["user", "bytes"]),
 }
+# Spark takes several runs to reach its best on Parquet, and they are short.
+PEER_RUNS = {False: 3, True: 9}
 # A column of each type that Wasmill writes, with values that are easy to get wrong.
 AWKWARD = {
     "text": ("string", "varchar", """['a,b', 'say "hi"', 'two' || chr(10) || 'lines', ' é🦀 ', '\\', chr(9), null]"""),
@@ -89,9 +90,11 @@ def on_duckdb(file: Path, query: str) -> Callable[[Path], object]:
 def theirs(engine: str, file: Path, query: str, out: Path) -> tuple[float, str]:
     """In a process that ends, so that no JVM stays beside what is timed next."""
     command = [sys.executable, __file__, engine, str(file), query, str(out)]
-    seconds = json.loads(subprocess.check_output(command, env={**os.environ, "SPARK_LOCAL_IP": "127.0.0.1"}))
+    done = subprocess.run(command, env={**os.environ, "SPARK_LOCAL_IP": "127.0.0.1"}, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-3000:])
     os.sync()
-    return seconds, checksum(out / "0", FILES[file.name], QUERIES[query][2])
+    return float(done.stdout), checksum(out / "0", FILES[file.name], QUERIES[query][2])
 
 
 def speed(wasmill: Wasmill) -> Rows:
@@ -126,7 +129,9 @@ def read_back(wasmill: Wasmill) -> Rows:
             subprocess.check_output([*command, *flags, output, wasmill.output])
             ours = scan(f"{wasmill.output}/part-*", kind, {name: it[1] for name, it in AWKWARD.items()})
             either = f"(from {ours} except all from 'awkward.parquet') union all (from 'awkward.parquet' except all from {ours})"
-            ((rows, wrong),) = duckdb.execute(f"select (select count(*) from {ours}), count(*) from ({either})").fetchall()
+            ((rows, wrong),) = duckdb.execute(
+                f"select (select count(*) from {ours}), count(*) from ({either})"
+            ).fetchall()
             yield [", ".join([kind, *compression[1:]]), f"{rows:,}", f"{wrong:,}"], rows > 0 and wrong == 0
 
 
@@ -134,4 +139,6 @@ if __name__ == "__main__":
     engine, path, asked, folder = sys.argv[1:]
     Path(folder).mkdir()
     run = {"spark": on_spark, "duckdb": on_duckdb}[engine](Path(path), QUERIES[asked][1])
-    print(statistics.median(peers.timed(Path(folder).resolve(), 1 + RUNS, run)[1:]))
+    print(
+        statistics.median(peers.timed(Path(folder).resolve(), 1 + PEER_RUNS[Path(path).suffix == ".parquet"], run)[1:])
+    )

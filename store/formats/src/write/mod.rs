@@ -61,7 +61,8 @@ impl<'a> Writer<'a> {
             layout.arrange(self.writing, [key, value], &mut cells)?;
             output.as_bytes().clone_into(&mut folder);
             self.writing.partition_by.iter().try_for_each(|name| take_partition(name, &mut cells, &mut folder))?;
-            if last.1.is_none() || last.0 != folder {
+            // Comparing two empty vectors takes glibc a hundred nanoseconds.
+            if last.1.is_none() || !folder.is_empty() && last.0 != folder {
                 last.1 = Some(self.part(&folder)?);
                 last.0.clone_from(&folder);
             }

@@ -19,12 +19,13 @@ fn text(writing: Writing, lines: &[&str]) -> String {
     String::from_utf8(write(writing, lines).unwrap().remove("").unwrap_or_default()).unwrap()
 }
 
-/// With so many rows in each row group.
+/// With so many rows in each row group, and dictionaries if that is odd.
 pub fn parquet_file(rows: &[(Option<i64>, Option<String>)], group: usize) -> Vec<u8> {
     let numbers: ArrayRef = Arc::new(Int64Array::from_iter(rows.iter().map(|row| row.0)));
     let texts: ArrayRef = Arc::new(StringArray::from_iter(rows.iter().map(|row| row.1.clone())));
     let batch = RecordBatch::try_from_iter([("n", numbers), ("t", texts)]).unwrap();
-    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group)).build();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group));
+    let properties = properties.set_dictionary_enabled(group % 2 == 1).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()

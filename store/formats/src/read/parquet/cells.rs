@@ -49,6 +49,16 @@ impl Column<'_> {
     ) -> Result<(), DataType> {
         let (array, count) = (self.array, rows.len());
         match array.data_type() {
+            DataType::Utf8 => {
+                let (ends, text) = (array.as_string::<i32>().value_offsets(), array.as_string::<i32>().value_data());
+                let (at, first) = (bytes.len(), ends[rows.start] as usize);
+                bytes.extend_from_slice(&text[first..(ends[rows.end] as usize).min(first + most + 1)]);
+                for (row, cell) in cells {
+                    *cell =
+                        Span::new(at + ends[row] as usize - first, (ends[row + 1] - ends[row]) as usize, Kind::Bytes)
+                            .encode();
+                }
+            }
             DataType::Utf8View => texts(array.as_string_view(), (cells, rows), bytes, most),
             DataType::BinaryView => texts(array.as_binary_view(), (cells, rows), bytes, most),
             DataType::Int32 => {

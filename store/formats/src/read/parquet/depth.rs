@@ -69,7 +69,9 @@ impl Thrift<'_> {
             13 => 16,
             // In a list a boolean takes a byte.
             9 | 10 => {
-                return self.list().and_then(|(len, kind)| (0..len).try_for_each(|_| self.skip(kind.max(3), depth + 1)));
+                return self
+                    .list()
+                    .and_then(|(len, kind)| (0..len).try_for_each(|_| self.skip(kind.max(3), depth + 1)));
             }
             STRUCT => return self.fields(|fields, _, kind| fields.skip(kind, depth + 1)),
             _ => return None,

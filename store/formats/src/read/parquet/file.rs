@@ -11,7 +11,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::{ArrowBinaryType, ArrowStringType, ProjectionMask};
-use parquet::basic::{LogicalType, Type};
+use parquet::basic::{Encoding, LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
@@ -169,17 +169,29 @@ fn load(chunk: &ColumnChunkMetaData) -> f64 {
 }
 
 /// Strings are read as views, so that a dictionary's are not copied for every row that has them.
+/// A column that has no dictionary is quicker to read end to end.
 fn for_arrow(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, ParquetError> {
     let options = ArrowReaderOptions::new()
         .with_skip_arrow_metadata(true)
         .with_arrow_string_type(Some(ArrowStringType::Utf8View))
         .with_arrow_binary_type(Some(ArrowBinaryType::BinaryView));
     let inferred = ArrowReaderMetadata::try_new(metadata.clone(), options)?;
-    let mut are_int96 = inferred.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
-    if !are_int96.clone().any(|is| is) {
+    let (schema, mut fields) = (inferred.parquet_schema(), inferred.schema().fields().to_vec());
+    let mut are_int96 = schema.columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
+    fields.iter_mut().for_each(|field| *field = in_microseconds(field, &mut are_int96));
+    for leaf in 0..schema.num_columns() {
+        let is_plain = |group: &RowGroupMetaData| {
+            let is_shared = |it| !matches!(it, Encoding::PLAIN | Encoding::RLE | Encoding::DELTA_LENGTH_BYTE_ARRAY);
+            group.columns().get(leaf).is_some_and(|chunk| !chunk.encodings().any(is_shared))
+        };
+        let field = fields.get_mut(schema.get_column_root_idx(leaf)).filter(|it| *it.data_type() == DataType::Utf8View);
+        if let Some(field) = field.filter(|_| metadata.row_groups().iter().all(is_plain)) {
+            *field = Arc::new((**field).clone().with_data_type(DataType::Utf8));
+        }
+    }
+    if fields[..] == inferred.schema().fields()[..] {
         return Ok(inferred);
     }
-    let fields = Vec::from_iter(inferred.schema().fields().iter().map(|field| in_microseconds(field, &mut are_int96)));
     ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))))
 }
 
