@@ -19,6 +19,7 @@ use crate::{daemon, report, settings};
 const EXAMPLES: &str = "Examples:
   wasmill run wordcount.wasm --input logs/ --output counts
   wasmill run --mapper map.wasm --reducer reduce.wasm --input 'logs/*.txt' --output counts
+  wasmill run traffic.wasm --input clicks.csv.gz --format csv --output totals --output-format jsonl
   wasmill run job.toml --sample 1% --output trial";
 const SUBMIT_EXAMPLES: &str = "Inputs and the output are on the grid, or s3://BUCKET/PREFIX.
 Modules and side files are uploaded, unless written grid:/PATH.

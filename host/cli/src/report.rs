@@ -93,7 +93,10 @@ pub fn rows(job: &Job, summary: &Summary) -> Vec<(&'static str, String)> {
     if usage.skipped_records > 0 {
         row(
             "skipped",
-            format!("{} that the map failed on, saved in _skipped/", counted(usage.skipped_records, "record")),
+            format!(
+                "{} that could not be read or mapped, saved in _skipped/",
+                counted(usage.skipped_records, "record")
+            ),
         );
     }
     if summary.stages.iter().any(|stage| stage.name == "reduce") {

@@ -59,6 +59,8 @@ impl<'a> Guest<'a> {
             Err(Fault::Tenant(mut failure))
                 if failure.function.is_none() && !matches!(failure.cause, Cause::Unusable(_)) =>
             {
+                // The guest was only handing over what it had gathered.
+                stack.retain(|_| !matches!(failure.cause, Cause::Unwritable(_)));
                 let cursor = pipes.map_or_else(|| self.cursor(reading, &failure.cause), |pipes| pipes.cursor());
                 (failure.function, failure.place, failure.stack) = (Some(function), source.place(cursor), stack);
                 Err(Fault::Tenant(failure))

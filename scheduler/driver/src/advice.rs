@@ -102,7 +102,7 @@ impl Clues {
             let remedy = match roles.reducers {
                 _ if !named_outputs.is_empty() => "Each task writes a file for each named output: use fewer of either.",
                 _ if is_partitioned => {
-                    "Each task writes a file for each partition: make the partition's columns the key."
+                    "Each task writes a file for each partition: give fewer --reducers, or make the partition's columns the key."
                 }
                 Some(0) => "Each map writes a file. To gather them, at the cost of their order, give --reducers 1.",
                 Some(_) => "Lower --reducers, or leave it out to have it chosen by size.",

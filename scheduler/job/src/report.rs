@@ -80,7 +80,7 @@ pub struct Usage {
     pub input_records: u64,
     /// Bytes of those.
     pub input_bytes: u64,
-    /// Of those records, how many the map failed on and passed over.
+    /// Of those records, how many were passed over because they could not be read or mapped.
     pub skipped_records: u64,
     /// Records that maps emitted for the shuffle, before combining.
     pub emitted_records: u64,

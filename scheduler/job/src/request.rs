@@ -42,7 +42,7 @@ pub struct Job {
     #[schema(value_type = Option<String>)]
     pub sample: Option<Fraction>,
 
-    /// Pass over up to so many records that an SDK module's map fails on, and save them in _skipped
+    /// Pass over up to so many records that cannot be read or that an SDK module's map fails on, and save them in _skipped
     #[arg(long, value_name = "N")]
     pub skip_bad_records: Option<u32>,
 
@@ -110,7 +110,8 @@ pub struct Job {
     #[schema(value_type = Option<String>)]
     pub output_format: Option<OutputFormat>,
 
-    /// The output's columns, such as user:string,clicks:int64. Only Parquet needs them, and their types
+    /// The output's columns, such as user:string,clicks:int64. Parquet needs them, with types: string, binary, bool, int32,
+    /// int64, uint64, float32, float64, decimal(9,2), date, timestamp, timestamptz, or one of those and []
     #[arg(long, value_name = "COLUMNS", help_heading = WRITING)]
     #[schema(value_type = Option<String>)]
     pub schema: Option<Schema>,

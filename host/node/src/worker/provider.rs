@@ -25,6 +25,8 @@ use super::shuffle::{self, Landing};
 use crate::objects::{self, Objects};
 use crate::provider::{Input, Provider, Sink, whole};
 
+/// A larger part is worth a block of its own.
+const SMALL_PART_BYTES: u64 = 64 << 10;
 /// Nodes that one reduce fetches from at once.
 const SOURCES_AT_ONCE: usize = 4;
 
@@ -209,7 +211,7 @@ impl Provider for Grid {
         }
         let keep = |(place, part): (usize, File)| {
             let len = part.metadata()?.len();
-            let Some(left) = room.checked_sub(len) else {
+            let Some(left) = room.checked_sub(len).filter(|_| len <= SMALL_PART_BYTES) else {
                 let whose = (self.assignment.job, self.assignment.tenant);
                 self.storing.push((place, Storing::begin(&self.shift, &self.waiter, whose, &part)?));
                 // Until `ended` learns where it is.

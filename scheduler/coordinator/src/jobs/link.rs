@@ -16,8 +16,8 @@ use wasmill_replicas::Cluster;
 use crate::Coordinator;
 use crate::nodes::Session;
 
-/// A part up to this size comes back in its task's report, and is packed with the others when the job commits.
-const INLINE_BYTES: usize = 64 << 10;
+/// Small parts come back in their task's report, up to this size together, and are packed when the job commits.
+const INLINE_BYTES: usize = 8 << 20;
 /// That limit shrinks as a stage grows, so that all of its reports hold no more than this.
 const INLINE_BYTES_PER_STAGE: usize = 32 << 20;
 const BATCH: usize = 16;

@@ -44,6 +44,7 @@ pub struct Jobs {
     /// The way to each node that takes tasks.
     pub workers: watch::Sender<BTreeMap<NodeId, link::Worker>>,
     large_orders: Semaphore,
+    twins: objects::Twins,
     /// The node group whose tasks each node is to take, unless it is draining.
     pub postings: watch::Sender<BTreeMap<NodeId, Option<String>>>,
     pub spending: spending::Spending,
@@ -58,10 +59,10 @@ type Outcome = Result<(Summary, Vec<(String, Staged)>), Error>;
 
 impl Jobs {
     pub fn new(queues: Arc<Queues>) -> Jobs {
-        let (live, workers, postings, events, spending, bytes_read) = Default::default();
+        let (live, workers, postings, events, spending, bytes_read, twins) = Default::default();
         let (dispatcher, large_orders) = (Dispatcher::start(), Semaphore::new(link::LARGE_AT_ONCE));
         dispatcher.share_by(queues);
-        Jobs { dispatcher, live, workers, large_orders, postings, events, spending, bytes_read }
+        Jobs { dispatcher, live, workers, large_orders, twins, postings, events, spending, bytes_read }
     }
 
     pub fn live(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<Run>>> {
@@ -118,7 +119,7 @@ impl Coordinator {
         let phase = loop {
             let outcome = tokio::select! { outcome = self.drive(&run) => outcome, never = self.bound_check(&run) => match never {} };
             self.enforce_budgets(std::slice::from_ref(&run)).await;
-            let (since, mut step) = (Instant::now(), self.settle(&run, &outcome, &mut restarts, Duration::ZERO).await);
+            let (mut step, since) = (self.settle(&run, &outcome, &mut restarts, Duration::ZERO).await, Instant::now());
             if let Err(problem) = &step {
                 run.remark(format!("its end had to wait: {problem}"));
             }
@@ -225,7 +226,7 @@ impl Coordinator {
             }
         }
         if let Err(problem) = self.release_output(&run.plan.output).await {
-            info.alerts.push(format!("some of what the job staged in {} may be left: {problem}", run.plan.output));
+            info.alerts.push(format!("some of what the job wrote in {} may be left: {problem}", run.plan.output));
         }
         let page = run.page().await;
         let mut tx = self.db.write().await?;

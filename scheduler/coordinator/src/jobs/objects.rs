@@ -1,13 +1,16 @@
 //! What the coordinator does for a job that uses S3: gives its nodes keys, and claims, commits or clears its output.
 //! No byte of its data passes through here.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::sync::OwnedMutexGuard;
 use wasmill_accounts::tokens;
 use wasmill_db::Conn;
-use wasmill_files::s3::{self, Bucket};
-use wasmill_job::{JobInfo, JobState};
-use wasmill_model::{BucketKeys, Caller, Reason, Staged};
+use wasmill_files::s3::{self, Bucket, S3Path};
+use wasmill_job::{Job, JobInfo, JobState};
+use wasmill_model::{BucketKeys, Caller, Reason, Staged, UserId};
 
 use super::Run;
 use super::plan::{Output, Plan};
@@ -16,6 +19,9 @@ use crate::{Coordinator, Result};
 
 /// How long a job's end waits for what it staged to be removed. The removal goes on after that.
 const CLEARING_TIME: Duration = Duration::from_secs(10);
+
+/// The submissions under way, by their users and idempotency keys.
+pub type Twins = Mutex<HashMap<(UserId, String), Arc<tokio::sync::Mutex<()>>>>;
 
 impl Plan {
     /// Refuses a user who has lost any bucket that the job uses.
@@ -35,6 +41,18 @@ impl Coordinator {
         let mut conn = self.db.read().await?;
         let owner = tokens::acting_as(&mut conn, run.owner).await?;
         buckets::granted(&mut conn, &owner, name, *wanted).await
+    }
+
+    /// Has the twins of a request for an output on S3 take turns, since they would share one claim.
+    pub(crate) async fn turn_among_twins(&self, caller: &Caller, job: &Job) -> Option<OwnedMutexGuard<()>> {
+        let retry =
+            caller.retry.as_ref().filter(|_| matches!(job.output.as_deref().map(S3Path::of), Some(Ok(Some(_)))))?;
+        let turns = {
+            let mut twins = self.jobs.twins.lock().expect("no holder panics");
+            twins.retain(|_, turns| Arc::strong_count(turns) > 1);
+            twins.entry((caller.user, retry.key.clone())).or_default().clone()
+        };
+        Some(turns.lock_owned().await)
     }
 
     /// Keeps other jobs out of an output on S3.
@@ -71,6 +89,9 @@ impl Coordinator {
         let page = run.page().await;
         let mut tx = self.db.write().await?;
         page.end(&mut tx, JobInfo { state: JobState::Succeeded, ..info }).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        // The job has succeeded, whatever becomes of this.
+        _ = tokio::time::timeout(CLEARING_TIME, output.conclude(&bucket)).await;
+        Ok(())
     }
 }

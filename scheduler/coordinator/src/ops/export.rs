@@ -1,4 +1,4 @@
-//! Copies from the grid to a bucket. It replaces no object, and each `_SUCCESS` goes after all else.
+//! Copies from the grid to a bucket. It replaces no object that it finds, and each `_SUCCESS` goes after all else.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -44,11 +44,18 @@ impl Copier {
         };
         self.meter.total.store(files.iter().map(|file| file.size).sum(), Ordering::Relaxed);
         let mut rounds = [SMALL_AT_ONCE, LARGE_AT_ONCE, SMALL_AT_ONCE].map(|at_once| (at_once, Vec::new()));
-        for file in files {
-            let round = if file.path.name() == "_SUCCESS" { 2 } else { usize::from(file.size > SMALL_BYTES) };
-            rounds[round].1.push((target(&file)?, file));
-        }
+        // All are looked at first, so that nothing joins an old output which turns out to be another.
         let mut total = Created::default();
+        let targets: Vec<_> = files.into_iter().map(|file| Ok((target(&file)?, file))).collect::<Result<_>>()?;
+        let mut looked_at = stream::iter(targets).map(|(to, file)| self.unless_there(file, to)).buffered(SMALL_AT_ONCE);
+        while let Some(lacking) = looked_at.try_next().await? {
+            let Some((to, file)) = lacking else {
+                total.unchanged += 1;
+                continue;
+            };
+            let round = if file.path.name() == "_SUCCESS" { 2 } else { usize::from(file.size > SMALL_BYTES) };
+            rounds[round].1.push((to, file));
+        }
         for (at_once, files) in rounds {
             let mut sent = stream::iter(files).map(|(to, file)| self.send(file, to)).buffer_unordered(at_once);
             while let Some(done) = sent.try_next().await? {
@@ -81,13 +88,15 @@ impl Copier {
         }
     }
 
-    async fn send(&self, file: Entry, to: S3Path) -> Result<Created> {
-        if let Some(object) = self.bucket.stat(&to).await? {
-            if object.len != file.size || self.hash_of_object(object).await? != self.hash_of_file(&file).await? {
-                return Err(Reason::Exists.because(format_args!("{to} already exists, and is not replaced")));
-            }
-            return Ok(Created { unchanged: 1, ..Created::default() });
+    async fn unless_there(&self, file: Entry, to: S3Path) -> Result<Option<(S3Path, Entry)>> {
+        let Some(object) = self.bucket.stat(&to).await? else { return Ok(Some((to, file))) };
+        if object.len != file.size || self.hash_of_object(object).await? != self.hash_of_file(&file).await? {
+            return Err(Reason::Exists.because(format_args!("{to} already exists, and is not replaced")));
         }
+        Ok(None)
+    }
+
+    async fn send(&self, file: Entry, to: S3Path) -> Result<Created> {
         let chunks = self.grid.open(&[(&file, 0..file.size)]).await?.map_err(|problem| problem.about(&file.path));
         self.bucket.upload(&to, file.size, chunks.inspect_ok(|chunk| self.meter.advance(chunk.len() as u64))).await?;
         Ok(Created { files: 1, bytes: file.size, unchanged: 0 })

@@ -36,6 +36,7 @@ type Admitted = (JobId, Option<Arc<Run>>);
 impl Coordinator {
     /// Checks a job whole, and then accepts it.
     pub async fn submit(self: &Arc<Self>, caller: &Caller, job: Job) -> Result<JobId> {
+        let turn = self.turn_among_twins(caller, &job).await;
         let answered = recall(&mut *self.read_as(caller, Act::ChangeJobs).await?, caller).await?;
         if let Some(id) = answered {
             return checked(id, self.jobs.find(id)).await;
@@ -46,6 +47,7 @@ impl Coordinator {
         whole(async move {
             grid.gate.may_check(&caller)?;
             let (id, run) = grid.admit(&caller, job, survey).await?;
+            drop(turn);
             (checked(id, run).await, pass).0
         })
         .await

@@ -18,7 +18,7 @@ pub fn reading(job: &Job) -> Result<Reading, Error> {
         separator,
         quote,
         header: names(&job.header),
-        skip_lines: job.skip_lines.unwrap_or(0),
+        skip_lines: job.skip_lines,
     };
     let any = |test: fn(Format) -> bool| {
         test(Format::Lines) && job.format.is_empty() || job.format.iter().any(|&it| test(it))
@@ -109,6 +109,8 @@ pub fn check_file(reading: &Reading, input: &InputFile) -> Result<(), Error> {
         "orc" => ("an ORC", None),
         "lzo" | "lzo_deflate" => ("an LZO", None),
         "lz4" => ("an LZ4", None),
+        "br" => ("a Brotli", None),
+        "lzma" => ("an LZMA", None),
         "xlsx" | "xls" | "ods" => ("a spreadsheet's own", None),
         "zip" | "tar" | "tgz" | "7z" | "rar" => ("an archive", None),
         _ => return Ok(()),

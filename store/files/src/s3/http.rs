@@ -95,6 +95,15 @@ pub fn failure(path: &S3Path, error: &(dyn StdError + 'static)) -> Error {
         () if chain().any(|error| error.is::<HttpError>()) => Error::Unreachable { path, cause },
         // A copy, or the end of an upload, can fail after its answer has begun with a 200.
         () if cause.contains("<Error") => Error::Refused { path, status: 500, code: String::new() },
+        // So can the removal of one object among many. The server's own words may name the keys' owner.
+        () if let Some((_, code)) = cause.strip_suffix(')').and_then(|it| it.rsplit_once("(code: ")) => {
+            let code: String = code.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+            Error::Refused {
+                path,
+                status: if matches!(&*code, "InternalError" | "SlowDown") { 500 } else { 403 },
+                code,
+            }
+        }
         () => Error::Garbled { path, cause: format!("{cause:.200}") },
     }
 }

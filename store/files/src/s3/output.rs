@@ -1,8 +1,9 @@
 //! A job's output on S3, which has no rename.
 //!
 //! A job first *claims* the prefix, with an object in a hidden folder of its own there, so that no other job takes it.
-//! Nodes stage parts in that folder. The commit gives up the claim, gives each part its name, clears the folder, and
-//! writes `_SUCCESS` last. A commit that finds no claim is the repetition of one that was cut short.
+//! Nodes stage parts in that folder. The commit notes there the names that it is about to write, gives each part its name,
+//! clears all but that note, and writes `_SUCCESS`. Until the note goes, the commit can be repeated or undone. A job that
+//! has neither its claim nor its note touches nothing, since the prefix may be another's by then.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,9 +14,13 @@ use serde::{Deserialize, Serialize};
 use wasmill_model::{Hash, Secret, Staged};
 
 use super::list::file_ref;
-use super::{Bucket, Error, Result, S3Path};
+use super::{Bucket, Error, Reader, Result, S3Path};
 
 const CLAIM: &str = "claim";
+const NOTE: &str = "committing";
+const SUCCESS: &str = "_SUCCESS";
+/// More than the names of the most files that a job may write.
+const MAX_NOTE_BYTES: u64 = 256 << 20;
 /// Copies cost only S3 anything, while an upload has its pieces in memory.
 const COPIES_AT_ONCE: usize = 32;
 const UPLOADS_AT_ONCE: usize = 4;
@@ -58,9 +63,15 @@ impl Output {
         checked
     }
 
-    /// Removes the claim, and all that was staged.
+    /// Removes the claim, all that was staged, and whatever a commit has written.
     pub async fn abandon(&self, bucket: &Bucket) -> Result<()> {
-        bucket.clear(&self.staging).await
+        self.undo(bucket).await?;
+        bucket.clear(&self.staging, None).await
+    }
+
+    /// Lets go of an output that has been committed, once that will not be asked for again.
+    pub async fn conclude(&self, bucket: &Bucket) -> Result<()> {
+        bucket.remove(&[self.staging.join(NOTE)?]).await
     }
 
     /// Commits parts that were staged. After a failure that may pass, or a crash, it can be called again.
@@ -76,12 +87,12 @@ impl Output {
         for (name, staged) in files {
             let (from, to) = (self.staging.join(&staged.0.to_string())?, self.path.join(name)?);
             match there.get(from.key()) {
-                Some(&len) => copies.push((to.clone(), async move { bucket.copy(&from, &to, len).await })),
-                None if there.contains_key(to.key()) => {}
+                Some(&len) => copies.push(async move { bucket.copy(&from, &to, len).await }),
+                None if there.contains_key(to.key()) && there.contains_key(self.staging.join(NOTE)?.key()) => {}
                 None => return Err(Error::Lost(to)),
             }
         }
-        self.commit(bucket, copies, COPIES_AT_ONCE, go_on).await
+        self.commit(bucket, files.iter().map(|(name, _)| &**name).collect(), (copies, COPIES_AT_ONCE), go_on).await
     }
 
     /// Commits local files, which need no staging since their names are known.
@@ -91,48 +102,58 @@ impl Output {
         files: impl Iterator<Item = (&str, &std::path::Path)>,
         go_on: impl Fn() -> bool,
     ) -> Result<()> {
-        let (mut uploads, go_on) = (Vec::new(), &go_on);
+        let (mut names, mut uploads, go_on) = (Vec::new(), Vec::new(), &go_on);
         for (name, local) in files {
             let to = self.path.join(name)?;
-            uploads.push((to.clone(), async move { bucket.upload_file(&to, File::open(local)?, go_on).await }));
+            names.push(name);
+            uploads.push(async move { bucket.upload_file(&to, File::open(local)?, go_on).await });
         }
-        self.commit(bucket, uploads, UPLOADS_AT_ONCE, go_on).await
+        self.commit(bucket, names, (uploads, UPLOADS_AT_ONCE), go_on).await?;
+        // The output is whole, whatever becomes of this.
+        _ = self.conclude(bucket).await;
+        Ok(())
     }
 
     async fn commit(
         &self,
         bucket: &Bucket,
-        steps: Vec<(S3Path, impl Future<Output = Result<()>>)>,
-        at_once: usize,
+        names: Vec<&str>,
+        (steps, at_once): (Vec<impl Future<Output = Result<()>>>, usize),
         go_on: impl Fn() -> bool,
     ) -> Result<()> {
-        let claim = self.staging.join(CLAIM)?;
-        if bucket.stat(&claim).await?.is_some() {
+        let (note, lost) = (self.staging.join(NOTE)?, || Error::Lost(self.path.clone()));
+        if bucket.stat(&note).await?.is_none() {
+            bucket.stat(&self.staging.join(CLAIM)?).await?.ok_or_else(lost)?;
             self.check_among(bucket, usize::MAX).await?;
-            bucket.remove(&[claim]).await?;
+            let names = Bytes::from([&[SUCCESS], &names[..]].concat().join("\n"));
+            bucket.upload(&note, names.len() as u64, stream::iter([Ok::<_, Error>(names)])).await?;
         }
         // After a failure or a stop no step begins, and those under way end, so that none lands after the undoing.
-        let success = self.path.join("_SUCCESS")?;
-        let (mut outcome, mut begun, mut steps) = (Ok(()), vec![success.clone()], steps.into_iter());
-        let mut flight = stream::FuturesUnordered::new();
+        let (mut outcome, mut steps, mut flight) = (Ok(()), steps.into_iter(), stream::FuturesUnordered::new());
         loop {
             outcome = outcome.and(if go_on() { Ok(()) } else { Err(Error::Stopped) });
-            while flight.len() < at_once
-                && outcome.is_ok()
-                && let Some((path, step)) = steps.next()
-            {
-                begun.push(path);
-                flight.push(step);
-            }
+            let room = if outcome.is_ok() { at_once - flight.len() } else { 0 };
+            flight.extend(steps.by_ref().take(room));
             let Some(ended) = flight.next().await else { break };
             outcome = outcome.and(ended);
         }
-        if let Err(error) = outcome {
-            _ = bucket.remove(&begun).await;
-            return Err(error);
+        outcome?;
+        bucket.clear(&self.staging, Some(&note)).await?;
+        bucket.stat(&note).await?.ok_or_else(lost)?;
+        mark(bucket, &self.path.join(SUCCESS)?).await
+    }
+
+    /// Removes what the note names, if there is one, starting with `_SUCCESS`.
+    async fn undo(&self, bucket: &Bucket) -> Result<()> {
+        let Some(note) = bucket.stat(&self.staging.join(NOTE)?).await? else { return Ok(()) };
+        let (mut reader, mut names) =
+            (Reader::new([(bucket.clone(), note.clone(), 0..note.len.min(MAX_NOTE_BYTES))]), Vec::new());
+        while let Some(window) = reader.next().await? {
+            names.extend(window);
         }
-        self.abandon(bucket).await?;
-        mark(bucket, &success).await
+        let paths: Vec<_> =
+            String::from_utf8_lossy(&names).lines().map(|name| self.path.join(name)).collect::<Result<_>>()?;
+        bucket.remove(&paths).await
     }
 
     async fn check_among(&self, bucket: &Bucket, most: usize) -> Result<()> {

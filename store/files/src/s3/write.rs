@@ -124,8 +124,8 @@ impl Bucket {
         Ok(())
     }
 
-    /// Removes all that is beneath a prefix, and aborts the uploads there of machines that died.
-    pub(super) async fn clear(&self, folder: &S3Path) -> Result<()> {
+    /// Removes all that is beneath a prefix but for one object, and aborts the uploads there of machines that died.
+    pub(super) async fn clear(&self, folder: &S3Path, kept: Option<&S3Path>) -> Result<()> {
         let (prefix, root) = (folder.prefix(), folder.at(""));
         // To list uploads is a right of its own, which the keys may lack. One page is a thousand.
         let uploads = self.ask::<Uploads>(Method::GET, &root, &[("prefix", &prefix), ("uploads", "")], &[]).await;
@@ -135,7 +135,8 @@ impl Bucket {
             }
         }
         let objects = self.objects(folder, &prefix, usize::MAX).await?;
-        self.remove(&Vec::from_iter(objects.iter().map(|object| folder.at(object.location.as_ref())))).await
+        let paths = objects.iter().map(|object| folder.at(object.location.as_ref()));
+        self.remove(&Vec::from_iter(paths.filter(|path| kept.is_none_or(|kept| kept.key() != path.key())))).await
     }
 
     async fn begin(&self, path: &S3Path) -> Result<Unfinished> {

@@ -12,6 +12,10 @@ pub fn refuse_binary(head: &[u8]) -> Result<(), Error> {
         [b'O', b'R', b'C', rest @ ..] if rest.iter().any(|byte| *byte < b' ' && !byte.is_ascii_whitespace()) => {
             "it is an ORC file, which jobs cannot read; convert it first"
         }
+        _ if head.starts_with(b"ARROW1\0\0") => "it is an Arrow file, which jobs cannot read; convert it first",
+        _ if head.starts_with(b"SQLite format 3\0") => {
+            "it is a SQLite database, which jobs cannot read; export it first"
+        }
         [0x89, b'L', b'Z', b'O', ..] => "it is an LZO file, which jobs cannot read; convert it first",
         [0x04, 0x22, 0x4d, 0x18, ..] => "it is an LZ4 file, which jobs cannot read; convert it first",
         [b'P', b'K', 3, 4, ..] => "it is a zip file, as a spreadsheet's own files are; unpack it, or save it as CSV",

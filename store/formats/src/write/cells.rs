@@ -163,7 +163,14 @@ fn rearrange<'a>(
     for (at, cell) in cells.iter().enumerate() {
         let by_name = || places.get(&*cell.name).or_else(|| places.get(&cell.name.to_ascii_lowercase())).copied();
         let column = cell.unnamed.map(|_| at).or_else(by_name);
-        let column = column.filter(|&column| column < names.len()).ok_or_else(misfit)?;
+        let homeless = || {
+            Error::Unwritable(format!(
+                "wrote a field {} that no column takes, and {}",
+                list([&*cell.name].into_iter()),
+                columns()
+            ))
+        };
+        let column = Some(column.ok_or_else(homeless)?).filter(|&column| column < names.len()).ok_or_else(misfit)?;
         if placed[column].replace(cell.clone()).is_some() {
             return Err(twice(&names[column]));
         }

@@ -91,9 +91,11 @@ pub fn value_of<'a>(cell: &Cell<'a>) -> Result<Value<'a>, Error> {
         let (value, name) = (text::excerpt(cell.field), String::from_utf8_lossy(&cell.name));
         let hint = match kind {
             ColumnType::String => "; it is not UTF-8, so give the input's --encoding, or make the column binary",
-            ColumnType::Date | ColumnType::Timestamp => ", written as in 2030-01-31 or 2030-01-31T12:00:00",
+            ColumnType::Date => ", written as in 2030-01-31",
+            ColumnType::Timestamp => ", written as in 2030-01-31T12:00:00",
+            ColumnType::Decimal { .. } => "; a float is exact to 15 digits, so give any longer number as text",
             ColumnType::Instant => ", written as in 2030-01-31T12:00:00Z",
-            ColumnType::List(_) => ", of up to 16 MiB",
+            ColumnType::List(_) => "; it takes a list of up to 16 MiB, and not text",
             _ => "",
         };
         Error::Unwritable(format!("wrote {value} in the column {name:?}, whose type is {kind}{hint}"))
@@ -113,6 +115,12 @@ fn convert<'a>(field: Field<'a>, kind: &ColumnType) -> Option<Value<'a>> {
         (ColumnType::String, _) => Value::Text(text().filter(|text| simdutf8::basic::from_utf8(text).is_ok())?),
         (_, Token::Bytes(text)) if text.trim_ascii().is_empty() => Value::Null,
         (ColumnType::Int64, Token::Unsigned(value)) => Value::Signed(value.try_into().ok()?),
+        // It may have been rounded as it was read, and that is not to pass for exact.
+        (ColumnType::Int64 | ColumnType::Uint64 | ColumnType::Decimal { .. }, Token::Float(value))
+            if format!("{value:.14e}").parse() != Ok(value) =>
+        {
+            return None;
+        }
         (ColumnType::Float64, Token::Float(value)) => Value::Float(value),
         (ColumnType::List(item), Token::List) if field.bytes.len() <= MAX_LIST_BYTES => {
             let items = std::iter::from_fn(|| (!rest.ends()).then(|| convert(rest.item().ok()?, item)));
@@ -133,6 +141,7 @@ fn printed(
 
 fn parse(text: &str, kind: &ColumnType) -> Option<Value<'static>> {
     Some(match *kind {
+        ColumnType::Bool if matches!(text, "0" | "1") => Value::Bool(text == "1"),
         ColumnType::Bool => Value::Bool(text.to_ascii_lowercase().parse().ok()?),
         ColumnType::Int32 => Value::Signed(whole::<i32>(text)?.into()),
         ColumnType::Int64 => Value::Signed(whole(text)?),
@@ -169,7 +178,7 @@ fn decimal(text: &str, scale: u8) -> Option<i128> {
 
 /// A time with no offset is in UTC. Digits past the microsecond are dropped.
 fn ticks(text: &str, kind: &ColumnType) -> Option<i128> {
-    let pieces = Pieces::parse(text).ok()?;
+    let pieces = Pieces::parse(text.strip_suffix(" UTC").unwrap_or(text)).ok()?;
     let (time, epoch) =
         (DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default()), Date::new(1970, 1, 1).ok()?);
     let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC).seconds();

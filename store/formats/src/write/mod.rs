@@ -8,6 +8,7 @@ mod part;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use wasmill_abi::tagged::{Reader, Token};
 use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Kind, Span, partition, text};
 use wasmill_model::format::{OutputFormat, Writing};
 
@@ -66,8 +67,9 @@ impl<'a> Writer<'a> {
                 last.1 = Some(self.part(&folder)?);
                 last.0.clone_from(&folder);
             }
+            let is_object = value.kind == Kind::Absent && matches!(Reader::open(key), Ok((Token::Object, _)));
             let pair = Batch { entries: std::slice::from_ref(pair), ..batch };
-            last.1.into_iter().try_for_each(|part| self.change(part, |part| part.push_row(&cells, pair)))?;
+            last.1.into_iter().try_for_each(|part| self.change(part, |part| part.push_row(&cells, pair, is_object)))?;
         }
         self.layouts.insert(output.to_owned(), layout);
         Ok(())

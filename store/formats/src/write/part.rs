@@ -54,11 +54,12 @@ impl<'a> Part<'a> {
     }
 
     /// Takes one record, both as its cells and as it was.
-    pub fn push_row(&mut self, cells: &[Cell], pair: Batch) -> Result<(), Error> {
+    pub fn push_row(&mut self, cells: &[Cell], pair: Batch, is_object: bool) -> Result<(), Error> {
         match (self.writing.format, &mut self.parquet) {
             (_, Some(parquet)) => return parquet.push(cells),
             (OutputFormat::Records, _) => return self.push_pairs(pair),
             (OutputFormat::Jsonl, _) => self.push_object(cells)?,
+            (OutputFormat::Lines, _) if is_object => self.push_object(cells)?,
             (OutputFormat::Lines, _) => {
                 for (index, cell) in cells.iter().enumerate() {
                     self.plain.extend((index > 0).then_some(b'\t'));
@@ -131,20 +132,22 @@ impl<'a> Part<'a> {
     }
 
     fn push_object(&mut self, cells: &[Cell]) -> Result<(), Error> {
-        let start = self.plain.len();
         self.plain.push(b'{');
         for (index, cell) in cells.iter().enumerate() {
+            let start = self.plain.len();
             self.plain.extend((index > 0).then_some(b','));
             json::push_field(Field::bytes(&cell.name), &mut self.plain)?;
             self.plain.push(b':');
             json::push_field(retyped(cell, &mut self.scratch)?, &mut self.plain)?;
+            if self.writing.format == OutputFormat::Jsonl && json::stands_for_bytes(&self.plain[start..]) {
+                let name = text::excerpt(Field::bytes(&cell.name));
+                let advice = "give text its --encoding, and write other bytes to a binary column of Parquet";
+                return Err(Error::Unwritable(format!(
+                    "wrote a field {name} that is not UTF-8, as JSON must be; {advice}"
+                )));
+            }
         }
         self.plain.push(b'}');
-        if json::stands_for_bytes(&self.plain[start..]) {
-            let line = text::excerpt(Field::bytes(&self.plain[start..]));
-            let advice = "give the input's --encoding, or write Parquet with a binary column";
-            return Err(Error::Unwritable(format!("wrote {line}, which is not UTF-8, as JSON must be; {advice}")));
-        }
         Ok(())
     }
 

@@ -23,6 +23,7 @@ fn however_it_was_saved_the_rows_are_the_same() {
         "\n,\nk,v\n\n1,x\n,\n  \n2,y\n,\n\n",
         "k;v\n1;x\n;\n2;y\n",
         "k\tv\n1\tx\n2\ty\n",
+        "k\x01v\n1\x01x\n2\x01y\n",
         "k|v\n1|x\n2|y\n",
         "sep=:\r\nk:v\r\n1:x\r\n2:y\r\n",
         "\"k\";\"v\"\n\"1\";\"x\"\n2;\"y\"",
@@ -60,10 +61,16 @@ fn a_line_end_or_a_quote_is_never_the_separator() {
 
 #[test]
 fn a_title_is_refused_with_the_flag_that_passes_it() {
-    for (title, lines) in [("Report\n", 1), ("Report,\n,\n", 2), ("\"Sales, 2030\"\r\nBy month\r\n\r\n", 3)] {
+    for (title, lines) in [
+        ("Report\n", 1),
+        ("Sales report, January 2030\n", 1),
+        ("Exported,2030-01-01\n\n", 2),
+        ("Report,\n,\n", 2),
+        ("\"Sales, 2030\"\r\nBy month\r\n\r\n", 3),
+    ] {
         let file = case(Csv, format!("{title}k,v\n1,x\n2,y\n"));
         file.fails(&["line 1", "title", &format!("--skip-lines {lines}")]);
-        file.with(|it| it.skip_lines = lines).gives(&CLEAN);
+        file.with(|it| it.skip_lines = Some(lines)).gives(&CLEAN);
     }
     case(Csv, "Report\nk;v\n1;x\n2;y\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "Sales, 2030\nk,v,w\n1,x,z\n").fails(&["line 1", "--skip-lines 1"]);
@@ -71,6 +78,8 @@ fn a_title_is_refused_with_the_flag_that_passes_it() {
     case(Csv, "Report,2030-01-01,,\nid,name,qty,price\n1,a,2,3\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "Sales,,\n,a,b\n0,1,2\n1,3,4\n").fails(&["line 1", "--skip-lines 1"]);
     case(Csv, "k,v,\n1,x,\n").gives(&[r#"{"k":"1","v":"x","column3":""}"#]);
+    case(Csv, "k,v\na,n/a\nb,2\n").gives(&[r#"{"k":"a","v":"n/a"}"#, r#"{"k":"b","v":"2"}"#]);
+    case(Csv, "k\na;b\nc;d\n").with(|it| it.skip_lines = Some(0)).gives(&[r#"{"k":"a;b"}"#, r#"{"k":"c;d"}"#]);
     // As pandas writes a series with its index.
     case(Csv, ",v\n1,x\n2,y\n").gives(&CLEAN.map(|row| row.replace('k', "column1")));
 }
@@ -105,7 +114,7 @@ fn endless_blank_rows_and_endless_names_end_quickly() {
 fn flags_say_what_a_file_does_not() {
     case(Tsv, "1\tx\n2\ty\n").with(|it| it.header = vec!["k".into(), "v".into()]).gives(&CLEAN);
     case(Csv, "a,b\r\n1,x\r\n2,y")
-        .with(|it| (it.header, it.skip_lines) = (vec!["k".into(), "v".into()], 1))
+        .with(|it| (it.header, it.skip_lines) = (vec!["k".into(), "v".into()], Some(1)))
         .gives(&CLEAN);
     case(Tsv, "k\tv\n\"a\" b\t\"\n").with(|it| it.quote = "none".parse().ok()).gives(&[r#"{"k":"\"a\" b","v":"\""}"#]);
     case(Csv, b"k,v\n1,\"\xe9\n\"").with(|it| it.encoding = "cp1252".parse().ok()).gives(&[r#"{"k":"1","v":"é\n"}"#]);

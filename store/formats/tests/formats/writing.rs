@@ -66,6 +66,8 @@ fn a_record_that_does_not_fit_is_refused() {
         (OutputFormat::Parquet, "a:float32", &[b"1e39"], "float32"),
         (OutputFormat::Parquet, "a:decimal(4,2)", &[b"1.005"], "decimal(4,2)"),
         (OutputFormat::Parquet, "a:decimal(4,2)", &[b"100"], "decimal(4,2)"),
+        (OutputFormat::Parquet, "a:decimal(20,2)", &[b"{\"a\":123456789012345678.91}"], "15 digits"),
+        (OutputFormat::Csv, "x,b", &[b"{\"a\":1,\"b\":2}"], "a field \"a\" that no column takes"),
         (OutputFormat::Parquet, "a:date", &[b"01/02/2030"], "as in 2030-01-31"),
         (OutputFormat::Parquet, "a:date", &[b"2030-01-31 12:00"], "date"),
     ] {
@@ -104,6 +106,8 @@ fn parquet_and_json_keep_every_type() {
 
 #[test]
 fn a_partition_is_a_folder_that_reads_back_as_its_value() {
+    let as_lines = write(Writing { partition_by: vec!["a".into()], ..Writing::default() }, &["{\"a\":1,\"b\":2}"]);
+    assert_eq!(as_lines.unwrap()["a=1"], b"{\"b\":2}\n");
     let by_city = Writing { partition_by: vec!["key".into()], ..to(OutputFormat::Csv, "") };
     assert_eq!(Vec::from_iter(write(by_city, &["\t1"]).unwrap().into_keys()), ["key=__HIVE_DEFAULT_PARTITION__"]);
     let rows = ["\"../é 100%\"", "null"].map(|city| format!(r#"{{"n":"1","city":{city},"day":"5"}}"#));

@@ -22,29 +22,39 @@ pub struct Condition {
     /// What stands before `=` in a folder's name.
     pub key: String,
     passes: &'static [Ordering],
-    values: Vec<String>,
+    /// Each with whether it was in quotes, which makes it text.
+    values: Vec<(String, bool)>,
     text: String,
 }
 
 impl Condition {
     /// Whether a folder of this value is to be read. Two numbers are compared as numbers, and all else as text.
     pub fn admits(&self, value: &[u8]) -> bool {
-        let passes = |other: &String| self.passes.contains(&compare(value, other));
+        let is_equality = self.passes.contains(&Less) == self.passes.contains(&Greater);
+        // `1.10` is another version than `1.1`.
+        let is_text = |other: &str| is_equality && other.contains('.');
+        let passes = |(other, is_quoted): &(String, bool)| {
+            let as_numbers = compare_numbers(value, other).filter(|_| !is_quoted && !is_text(other));
+            self.passes.contains(&as_numbers.unwrap_or_else(|| as_time(value).cmp(as_time(other.as_bytes()))))
+        };
         if self.passes.contains(&Equal) { self.values.iter().any(passes) } else { self.values.iter().all(passes) }
     }
 }
 
-fn compare(value: &[u8], other: &str) -> Ordering {
-    let as_numbers = || {
-        let both = [str::from_utf8(value).ok()?, other];
-        // Not `1e5` or `nan`, which are likelier to be names.
-        both.iter().all(|it| it.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'))).then_some(())?;
-        match both.map(str::parse::<i128>) {
-            [Ok(a), Ok(b)] => Some(a.cmp(&b)),
-            _ => both[0].parse::<f64>().ok()?.partial_cmp(&both[1].parse().ok()?),
-        }
-    };
-    as_numbers().unwrap_or_else(|| value.cmp(other.as_bytes()))
+fn compare_numbers(value: &[u8], other: &str) -> Option<Ordering> {
+    let both = [str::from_utf8(value).ok()?, other];
+    // Not `1e5` or `nan`, which are likelier to be names.
+    both.iter().all(|it| it.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'))).then_some(())?;
+    match both.map(str::parse::<i128>) {
+        [Ok(a), Ok(b)] => Some(a.cmp(&b)),
+        _ => both[0].parse::<f64>().ok()?.partial_cmp(&both[1].parse().ok()?),
+    }
+}
+
+/// Text, with a `T` in place of a space that follows a date.
+fn as_time(text: &[u8]) -> impl Iterator<Item = u8> {
+    let has_space = matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b' ', ..]);
+    text.iter().enumerate().map(move |(at, &byte)| if has_space && at == 10 { b'T' } else { byte })
 }
 
 impl FromStr for Condition {
@@ -65,7 +75,7 @@ impl FromStr for Condition {
                     .filter(|(value, _)| !value.is_empty() && !value.contains(is_sign))
                     .ok_or(USAGE)?,
             };
-            values.push(value.to_owned());
+            values.push((value.to_owned(), next.starts_with(['\'', '"'])));
             rest = (!after.is_empty()).then(|| after.trim_start().strip_prefix(',').ok_or(USAGE)).transpose()?;
         }
         let takes_many = passes.contains(&Less) == passes.contains(&Greater);
@@ -94,6 +104,9 @@ mod tests {
             assert_eq!(Vec::from_iter(values.into_iter().filter(|it| condition.admits(it.as_bytes()))), expected);
         };
         check("k=9", &["9", "09"]);
+        check("k='9'", &["9"]);
+        assert!(!"v=1.10".parse::<Condition>().unwrap().admits(b"1.1"));
+        assert!("h>=2030-01-01T00:00".parse::<Condition>().unwrap().admits(b"2030-01-01 05:00"));
         check("k < 10", &["9", "09"]);
         check("k>=b", &["fr"]);
         check("k == 'a,b' , fr", &["a,b", "fr"]);

@@ -24,7 +24,7 @@ pub struct Reading {
     pub separator: Option<Mark>,
     pub quote: Option<Mark>,
     pub header: Vec<String>,
-    pub skip_lines: u32,
+    pub skip_lines: Option<u32>,
 }
 
 /// What a file's records are.

@@ -78,6 +78,20 @@ fn a_job_that_is_killed_or_whose_output_is_taken_leaves_nothing() {
 }
 
 #[test]
+fn a_job_whose_claim_was_removed_leaves_the_next_ones_output_alone() {
+    let rig = Rig::new();
+    rig.bucket.put("small", "text\n");
+    rig.relay.hold("GET range:");
+    let id = rig.submit("@sort -i s3:small -o s3:out");
+    rig.bucket.keys("out").iter().for_each(|key| rig.bucket.remove(&format!("out/{key}")));
+    let theirs = [("_SUCCESS".to_owned(), Vec::new()), ("part-00000".into(), b"another's".into())];
+    theirs.iter().for_each(|(name, content)| rig.bucket.put(&format!("out/{name}"), content.clone()));
+    rig.relay.heal();
+    assert_mentions(&rig.grid.fail(&format!("job wait {id}")), &["has been removed from the bucket"]);
+    assert_eq!(rig.bucket.tree("out"), theirs.into());
+}
+
+#[test]
 fn a_job_outlives_its_coordinator_also_within_its_commit() {
     let mut rig = Rig::on(Cluster::of(Database::Sqlite, 1, ""));
     let content = text(1, 2 * MIB);
@@ -89,7 +103,8 @@ fn a_job_outlives_its_coordinator_also_within_its_commit() {
         let id = rig.submit(&format!("@wordcount --reducers 3 -i s3:in -o s3:out{round}"));
         rig.relay.await_harmed(1);
         rig.grid.stop("c");
-        assert!(!rig.bucket.keys(&format!("out{round}")).contains(&"_SUCCESS".into()));
+        let there = rig.bucket.keys(&format!("out{round}"));
+        assert!(!there.contains(&"_SUCCESS".into()) && there.iter().any(|key| key.starts_with("_wasmill-")));
         rig.relay.heal();
         rig.grid.restart("c");
         rig.grid.ok(&format!("job wait {id}"));

@@ -159,7 +159,10 @@ fn data(JobInfo { summary, charged, preempted, .. }: &JobInfo) -> Markup {
         ),
         (
             "Skipped",
-            some(usage.skipped_records, html! { (counted(usage.skipped_records, "record")) " that the map failed on" }),
+            some(
+                usage.skipped_records,
+                html! { (counted(usage.skipped_records, "record")) " that could not be read or mapped" },
+            ),
         ),
         (
             "Passed over",

@@ -12,7 +12,7 @@ use crate::read::text::{Dialect, Text, after_line, count_line_ends};
 use crate::read::{MAYBE_UTF16, NOT_UTF8};
 use crate::{Error, Position};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+const SEPARATORS: [u8; 5] = *b",;\t|\x01";
 /// So many rows are looked at, if they lie within the bytes that are read.
 const SAMPLE_ROWS: usize = 12;
 /// The second is read only if the first does not hold two rows.
@@ -54,7 +54,7 @@ impl Header {
             let top = Top::new(&sample, (sample.len() as u64) < size, reading, format);
             let wanted = if size == SAMPLE_BYTES[0] { 2 } else { 1 };
             if top.is_whole || top.readings[0].1.len() >= wanted {
-                return top.header(&reading.header);
+                return top.header(reading);
             }
         }
         Err(Error::file("no header ends within its first 4 MiB"))
@@ -70,7 +70,8 @@ impl<'a> Top<'a> {
         let next_line = |start: usize| {
             memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |end| after_line(text, start + end))
         };
-        let mut start = (0..(reading.skip_lines as usize).min(text.len())).fold(0, |start, _| next_line(start));
+        let mut start =
+            (0..(reading.skip_lines.unwrap_or(0) as usize).min(text.len())).fold(0, |start, _| next_line(start));
         let (mut stated, quote) = (reading.separator.and_then(|it| it.0), reading.quote.map_or(Some(b'"'), |it| it.0));
         // Excel's way to say it.
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\r' | b'\n', ..] = text[start..]
@@ -86,17 +87,20 @@ impl<'a> Top<'a> {
         top
     }
 
-    fn header(&self, stated: &[String]) -> Result<Option<Header>, Error> {
+    fn header(&self, reading: &Reading) -> Result<Option<Header>, Error> {
         let (dialect, rows) = self.choose()?;
         let Some(first) = rows.first() else { return Ok(None) };
         let line = &self.text[first.start..first.end];
         if line.contains(&0) {
             return Err(self.fault(first, MAYBE_UTF16.into()));
         }
-        let (names, end) = match stated {
+        let (names, end) = match &reading.header[..] {
             [] if str::from_utf8(line).is_err() => return Err(self.fault(first, NOT_UTF8.into())),
-            [] => (self.names(first, rows)?, after_line(self.text, first.end)),
-            _ => (stated.iter().map(|name| name.clone().into()).collect(), self.start),
+            [] => {
+                reading.skip_lines.map_or_else(|| self.refuse_title(rows), |_| Ok(()))?;
+                (self.names(first)?, after_line(self.text, first.end))
+            }
+            stated => (stated.iter().map(|name| name.clone().into()).collect(), self.start),
         };
         Ok(Some(Header { dialect: *dialect, names, text: self.text[..end].to_vec() }))
     }
@@ -119,15 +123,20 @@ impl<'a> Top<'a> {
         }
     }
 
-    fn names(&self, first: &Row, rows: &[Row]) -> Result<Vec<Vec<u8>>, Error> {
-        let mut names = first.fields.clone().map_err(|cause| self.fault(first, cause))?;
+    fn refuse_title(&self, rows: &[Row]) -> Result<(), Error> {
         // A title with no separator in it says nothing of which one the table has.
-        let mut others = self.readings.iter().filter(|_| names.len() == 1);
-        if let Some(header) = below_title(rows).or_else(|| others.find_map(|(_, rows)| below_title(rows))) {
+        let mut others = self.readings.iter().filter(|_| rows[0].width() == 1).map(|(_, rows)| below_title(rows));
+        let header = below_title(rows).or_else(|| above_numbers(rows)).or_else(|| others.find_map(|found| found));
+        header.map_or(Ok(()), |header| {
             let lines = count_line_ends(&self.text[..header.start]);
-            let advice = format!("if the header is line {}, give --skip-lines {lines}", lines + 1);
-            return Err(self.fault(first, format!("it looks like a title, and not like the header; {advice}")));
-        }
+            let advice =
+                format!("give --skip-lines {lines} if line {} is the header, or --skip-lines 0 if this is", lines + 1);
+            Err(self.fault(&rows[0], format!("it looks like a title above the header; {advice}")))
+        })
+    }
+
+    fn names(&self, first: &Row) -> Result<Vec<Vec<u8>>, Error> {
+        let mut names = first.fields.clone().map_err(|cause| self.fault(first, cause))?;
         let mut seen = HashSet::new();
         for (number, name) in (1..).zip(&mut names) {
             if name.is_empty() {
@@ -186,6 +195,20 @@ fn below_title(rows: &[Row]) -> Option<&Row> {
     let is_padded =
         |row: &Row| row.empties().last() == Some(true) || row.empties().filter(|is_empty| !is_empty).count() == 1;
     rows[..at].iter().all(|row| row.width() < rows[at].width() || is_padded(row)).then(|| &rows[at])
+}
+
+/// The second row, if it is all words and stands above a column of numbers. The first is then a title as wide as the table.
+fn above_numbers(rows: &[Row]) -> Option<&Row> {
+    let is_number = |field: &Vec<u8>| str::from_utf8(field).is_ok_and(|text| text.parse::<f64>().is_ok());
+    let is_missing = |field: &[u8]| {
+        ["na", "n/a", "null", "none", "unknown"].iter().any(|it| field.eq_ignore_ascii_case(it.as_bytes()))
+    };
+    let is_word = |field: &Vec<u8>| !is_number(field) && !is_missing(field) && field.iter().any(|&it| it >= b'A');
+    let [_, second, data @ ..] = rows else { return None };
+    let has_numbers =
+        |column: usize| data.iter().all(|row| row.fields.iter().flatten().nth(column).is_some_and(is_number));
+    let is_header = is_table(rows) && !data.is_empty() && second.fields.iter().flatten().all(is_word);
+    (is_header && (0..second.width()).any(has_numbers)).then_some(second)
 }
 
 fn is_table(rows: &[Row]) -> bool {
