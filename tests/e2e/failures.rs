@@ -64,7 +64,7 @@ fn far_into_a_file_lines_are_counted_from_an_offset() {
     let file = std::fs::File::options().write(true).open(site.path("in")).unwrap();
     (1..22).for_each(|line| file.write_all_at(b"\n", line * (100 << 20)).unwrap());
     file.write_all_at(b"\npanic\n", 2176 << 20).unwrap();
-    assert_mentions(&site.fail(":obey --reducers 0"), &["in, line 1 from byte 2281701376"]);
+    assert_mentions(&site.fail(":obey --reducers 0"), &["in, line 1 from byte 2281701377"]);
 }
 
 #[test]

@@ -46,7 +46,14 @@ impl Coordinator {
         let (pass, grid, caller) = (self.gate.hold(caller, Held::Submission).await?, self.clone(), caller.clone());
         whole(async move {
             grid.gate.may_check(&caller)?;
-            let (id, run) = grid.admit(&caller, job, survey).await?;
+            let (id, run) = match grid.admit(&caller, job, survey).await {
+                Ok(admitted) => admitted,
+                // What stands in its way may be a twin of this request.
+                Err(refusal) => {
+                    let answered = recall(&mut *grid.read_as(&caller, Act::ChangeJobs).await?, &caller).await?;
+                    answered.map(|id| (id, grid.jobs.find(id))).ok_or(refusal)?
+                }
+            };
             drop(turn);
             (checked(id, run).await, pass).0
         })

@@ -81,21 +81,28 @@ impl Coordinator {
             Some(len) if len < SMALL_BYTES as u64 => None,
             _ => Some(self.gate.hold(caller, Held::Upload).await?),
         };
+        let len = skipped.saturating_add(put.len.unwrap_or(0));
+        // Before looking for an answer, so that what a twin of this request has just done is never a refusal.
+        let looked = async {
+            let prospect =
+                catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, path, target, len)
+                    .await?;
+            let resumed = match put.resume {
+                Some(resume) => self.resume(caller, path, prospect.replicas, resume).await?,
+                None => Stored::default(),
+            };
+            Ok::<_, Problem>((prospect, resumed))
+        }
+        .await;
         if stored_answer(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller).await?.is_some() {
             let caller = sending(&digest_only(first, &mut body).await?);
             let answer = recall(&mut self.db.read().await?, &caller).await?;
             return answer.ok_or_else(|| Reason::Conflict.because("the idempotency key has expired"));
         }
-        let len = skipped.saturating_add(put.len.unwrap_or(0));
-        let prospect =
-            catalog::prospect(&mut *self.read_as(caller, Act::ChangeFiles).await?, caller, path, target, len).await?;
+        let (prospect, resumed) = looked?;
         if put.len.is_some_and(|len| len >= PIECE_BYTES as u64) {
             self.expect_takers(prospect.replicas).await?;
         }
-        let resumed = match put.resume {
-            Some(resume) => self.resume(caller, path, prospect.replicas, resume).await?,
-            None => Stored::default(),
-        };
         let stage = matches!(target, Target::File(_)).then(|| path.clone());
         let intake = Intake { to: destination(caller, prospect.replicas), stage, len: put.len, room: prospect.room };
         let stored = match self.take_in(&intake, resumed, &mut body).await? {
