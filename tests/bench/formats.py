@@ -120,6 +120,7 @@ def read_back(wasmill: Wasmill) -> Rows:
     """DuckDB writes a table, Wasmill converts it, and DuckDB compares what it reads with what it wrote."""
     cycles = (f'({values})[1 + i % len({values})]::{kind} as "{name}"' for name, (_, kind, values) in AWKWARD.items())
     duckdb.execute(f"copy (select {', '.join(cycles)} from range(100000) t(i)) to 'awkward.parquet'")
+    duckdb.execute("create view theirs as from 'awkward.parquet'")
     schema = ",".join(f"{name}:{ours}" for name, (ours, _, _) in AWKWARD.items())
     yield ["Written as", "Rows", "Rows that differ"], True
     for kind in ("csv", "jsonl", "parquet"):
@@ -128,9 +129,10 @@ def read_back(wasmill: Wasmill) -> Rows:
             flags = ["--format", "parquet", "--output-format", kind, "--schema", schema, *compression, "--overwrite"]
             subprocess.check_output([*command, *flags, output, wasmill.output])
             ours = scan(f"{wasmill.output}/part-*", kind, {name: it[1] for name, it in AWKWARD.items()})
-            either = f"(from {ours} except all from 'awkward.parquet') union all (from 'awkward.parquet' except all from {ours})"
+            duckdb.execute(f"create or replace view ours as from {ours}")
+            either = "(from ours except all from theirs) union all (from theirs except all from ours)"
             ((rows, wrong),) = duckdb.execute(
-                f"select (select count(*) from {ours}), count(*) from ({either})"
+                f"select (select count(*) from ours), count(*) from ({either})"
             ).fetchall()
             yield [", ".join([kind, *compression[1:]]), f"{rows:,}", f"{wrong:,}"], rows > 0 and wrong == 0
 
