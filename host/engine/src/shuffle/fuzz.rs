@@ -29,6 +29,14 @@ fn shuffled(buckets: &[Vec<u8>], is_last: bool) -> Vec<u8> {
     [header(MAGIC, 0..buckets.len() as u32, is_last, end), index, buckets.concat()].concat()
 }
 
+#[test]
+fn a_maps_run_is_not_taken_for_a_piece() {
+    let mut bytes = shuffled(&[vec![1], vec![2]], true);
+    assert_eq!(read(&bytes.clone().into(), &(0..2)), Some(vec![(0, vec![1]), (1, vec![2])]));
+    bytes[..4].copy_from_slice(&PIECE_MAGIC);
+    assert_eq!(read(&bytes.into(), &(0..2)), None);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 5000, failure_persistence: None, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 

@@ -16,8 +16,9 @@ pub use slice::{Run, slice};
 pub use write::{Buckets, SegmentWriter};
 
 const MAGIC: [u8; 4] = *b"wms1";
-/// That of a decode's runs, each of which is one piece of its file, in a bucket of its own.
-const PIECE_MAGIC: [u8; 4] = *b"wmd1";
+/// That of a decode's runs, each of which is one piece of its file, in a bucket of its own. It has no byte in
+/// common with the other, so that damage does not turn one into the other.
+const PIECE_MAGIC: [u8; 4] = *b"piec";
 const HEADER_BYTES: usize = 24;
 /// An index entry for each bucket follows: where its records end, and their checksum.
 const INDEX_ENTRY_BYTES: usize = 16;

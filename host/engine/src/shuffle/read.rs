@@ -138,6 +138,7 @@ pub fn read_index(file: &Extent, wanted: &Range<u32>) -> Option<Vec<Indexed>> {
         let buckets = match magic {
             _ if !(entry_at(count)..=size - run_at).contains(&run_len) => return None,
             MAGIC => Some(wanted.clone()),
+            PIECE_MAGIC if count != 1 => return None,
             PIECE_MAGIC if first >= wanted.end => return Some(runs),
             PIECE_MAGIC => wanted.contains(&first).then_some(first..first + 1),
             _ => return None,
