@@ -17,6 +17,10 @@ wasm_cargo = CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=-Ctarget-feature=+sim
 
 .PHONY: build examples test-guests demo test lint fuzz bench dist
 .NOTPARALLEL:
+.DEFAULT_GOAL := build
+
+# Each language's part adds what it has to `examples`, `test-guests`, `lint` and `test`.
+include $(wildcard guest-sdk/*/rules.mk web/clients/*/rules.mk tests/*/rules.mk)
 
 # The whole workspace, because one package alone would build wasmtime again with other features.
 build: examples
