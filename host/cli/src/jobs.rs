@@ -1,25 +1,17 @@
 //! `wasmill submit` and `wasmill job`.
 
-use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::{Args, Subcommand};
-use wasmill_api::{Client, JobsQuery};
-use wasmill_job::{Fuel, Job, JobChange, JobId, JobInfo, JobState, Limit, TaskInfo};
-use wasmill_model::{GridPath, Reason, counted};
+use wasmill_api::{Client, Error, JobsQuery, Pace};
+use wasmill_job::{Fuel, Job, JobChange, JobId, JobInfo, JobState, TaskInfo};
+use wasmill_model::{Reason, counted};
 
 use crate::login::Access;
 use crate::progress::{self, Progress};
 use crate::report::{self, Failed, printable};
 use crate::show::{self, Out, gather};
-
-/// How long one request waits for a job's end: with a bar to move, and without.
-const GLANCE_SECONDS: f64 = 0.2;
-const WAIT_SECONDS: f64 = 30.0;
-/// By then a job has been given anything that it is owed.
-const TELL_WHY_SECONDS: f64 = 2.0;
 
 #[derive(Args)]
 pub struct Submit {
@@ -94,19 +86,19 @@ enum Command {
 impl Submit {
     pub fn run(mut self) -> anyhow::Result<()> {
         let (client, out) = (self.access.client()?, Out::new(self.access.json));
-        let mut home = None;
-        for path in self.job.programs_mut().filter(|path| !path.as_os_str().as_encoded_bytes().starts_with(b"grid:")) {
-            wasmill_files::s3::refuse_as_program(path)?;
-            let home = match &mut home {
-                Some(home) => home,
-                none => none.insert(GridPath::home(&client.me()?.name)),
-            };
-            *path = upload(&client, home, path).with_context(|| path.display().to_string())?.as_str().into();
-        }
+        self.job.programs_mut().try_for_each(|path| wasmill_files::s3::refuse_as_program(path))?;
+        let mut bar = None;
+        client.put_programs(&mut self.job, &mut |at, len| {
+            let bar = bar.get_or_insert_with(|| progress::transfer(len));
+            bar.set_length(len);
+            bar.set_position(at);
+        })?;
+        drop(bar);
         if let Some(path) = self.job.data_mut().find(|path| path.to_str().is_none()) {
             bail!("{} is not UTF-8, as paths on a grid must be", path.display());
         }
-        let job = client.submit(&self.job, if self.detach { 0.0 } else { GLANCE_SECONDS }).map_err(|error| {
+        let wait = if self.detach { 0.0 } else { Pace::Brisk.seconds(0.0) };
+        let job = client.submit(&self.job, wait).map_err(|error| {
             let is_local = error.reason() == Some(Reason::NotFound) && self.job.input.iter().any(|path| path.exists());
             let advice = "inputs are paths on the grid, where `wasmill fs put` copies local ones";
             if is_local { Reason::NotFound.because(format_args!("{error}; {advice}")).into() } else { error }
@@ -198,49 +190,23 @@ impl Jobs {
     }
 }
 
-/// Puts a module or a side file under its hash in the user's home, unless it is there already.
-fn upload(client: &Client, home: &GridPath, local: &Path) -> anyhow::Result<GridPath> {
-    if !local.is_file() {
-        bail!("it is not a local file; write grid:PATH for one on the grid, and pack a folder for --archive");
-    }
-    let file = File::open(local)?;
-    let hash = blake3::Hasher::new().update_reader(&file)?.finalize().to_hex();
-    let name = local.file_name().unwrap_or_default().to_str().context("its name is not UTF-8")?;
-    let path = home.join(&format!(".modules/{}/{name}", &hash[..16]))?;
-    match client.stat(&path) {
-        Ok(there) if there.hash.as_deref() == Some(&hash) => return Ok(path),
-        Err(error) if error.reason() != Some(Reason::NotFound) => return Err(error.into()),
-        _ => {}
-    }
-    let bar = progress::transfer(file.metadata()?.len());
-    Ok(client.put_file(&file, &path, true, &mut progress::advancing(&bar))?.path)
-}
-
-/// The client rides out a restart of the coordinator, and the job outlives one.
-fn follow(client: &Client, mut job: JobInfo, out: &Out) -> anyhow::Result<()> {
-    let (mut bar, mut told) = (None, Limit::Nothing);
-    while job.state == JobState::Running {
-        let bar = bar.get_or_insert_with(Progress::new);
-        let has_not_begun = job.progress.as_ref().is_some_and(|it| it.done == 0) && job.seconds() >= TELL_WHY_SECONDS;
-        if let Some(why) = has_not_begun.then(|| client.why(job.id)).transpose()?
-            && std::mem::replace(&mut told, why.limit) != why.limit
-            && why.limit != Limit::Nothing
-        {
-            bar.say(&printable(&why.detail));
-        }
+fn follow(client: &Client, job: JobInfo, out: &Out) -> anyhow::Result<()> {
+    let mut bar = (job.state == JobState::Running).then(Progress::new);
+    let pace = if bar.as_ref().is_some_and(Progress::is_hidden) { Pace::Idle } else { Pace::Brisk };
+    let outcome = client.follow(job, pace, |job, why| {
+        let Some(bar) = &mut bar else { return };
+        why.iter().for_each(|why| bar.say(&printable(&why.detail)));
         job.progress.iter().for_each(|progress| bar.show(progress));
-        job = client.job(
-            job.id,
-            if bar.is_hidden() { job.seconds().clamp(TELL_WHY_SECONDS, WAIT_SECONDS) } else { GLANCE_SECONDS },
-        )?;
-    }
+    });
     drop(bar);
-    if job.state == JobState::Succeeded {
-        return out.one(&job, |job| report::table(&job.request, &output(job), &job.summary, job.seconds()));
+    match outcome {
+        Ok(job) => out.one(&job, |job| report::table(&job.request, &output(job), &job.summary, job.seconds())),
+        Err(ref error @ Error::Job(ref job)) => {
+            out.quiet(job)?;
+            Err(Failed { message: error.to_string(), failure: job.failure.clone() }.into())
+        }
+        Err(error) => Err(error.into()),
     }
-    out.quiet(&job)?;
-    let message = job.error.unwrap_or_else(|| "it was killed".into());
-    Err(Failed { message: format!("job {}: {message}", job.id), failure: job.failure }.into())
 }
 
 fn describe(job: &JobInfo) -> String {

@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -14,6 +15,7 @@ use ureq::http::request::Builder;
 use ureq::http::{Method, Request, Response, Uri, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::{Agent, AsSendBody, Body};
+use wasmill_job::JobInfo;
 use wasmill_model::{ApiToken, GridPath, Problem, Reason, Secret};
 
 use crate::{IDEMPOTENCY_KEY, ProblemDocument};
@@ -30,6 +32,7 @@ pub struct Client {
     token: Option<ApiToken>,
     patience: Duration,
     has_reached: AtomicBool,
+    pub(crate) home: OnceLock<GridPath>,
 }
 
 /// What a client knows of a grid beforehand.
@@ -57,6 +60,12 @@ pub enum Error {
     /// What was to be sent could not be read, or what came could not be written.
     #[error(transparent)]
     Local(io::Error),
+    /// The same, of a local file that the caller gave by its path.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    /// A job failed or was killed. Its `failure` has the place, the stack and the log.
+    #[error("job {}: {}", .0.id, .0.error.as_deref().unwrap_or("it was killed"))]
+    Job(Box<JobInfo>),
 }
 
 impl Trust {
@@ -84,6 +93,15 @@ impl Error {
             _ => matches!(self, Error::Unreachable { .. }) || self.reason() == Some(Reason::Unavailable),
         }
     }
+
+    /// Says which local file it concerns.
+    pub(crate) fn about(self, path: &Path) -> Error {
+        match self {
+            Error::Local(cause) => Error::File { path: path.into(), cause },
+            Error::Refused(problem) => problem.about(path.display()).into(),
+            other => other,
+        }
+    }
 }
 
 impl Client {
@@ -98,7 +116,14 @@ impl Client {
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri.ok_or_else(|| Error::Url(url.into()))?;
         let agent = agent(&uri, TlsConfig::builder().disable_verification(true));
-        let mut client = Client { agent, url: url.into(), token, patience, has_reached: AtomicBool::new(false) };
+        let mut client = Client {
+            agent,
+            url: url.into(),
+            token,
+            patience,
+            has_reached: AtomicBool::new(false),
+            home: OnceLock::new(),
+        };
         let mut roots = Vec::new();
         if uri.scheme_str() == Some("https") {
             // Nothing secret is sent for it, and it counts only if it is the one that was pinned.

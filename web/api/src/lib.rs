@@ -4,11 +4,14 @@
 mod buckets;
 mod calls;
 mod client;
+mod jobs;
+mod names;
 mod policy;
 mod tenants;
 mod transfer;
 
 pub use client::{Client, Error, Trust};
+pub use jobs::Pace;
 pub use policy::{read_policy, setting_name};
 use serde::{Deserialize, Serialize};
 pub use tenants::{AuditQuery, EditQuery, Link, PasswordChange, RemoveUserQuery, SignIn, UsageQuery, usage_csv};
