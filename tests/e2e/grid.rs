@@ -37,7 +37,13 @@ struct Unreliable<F> {
 }
 
 pub fn machine(cores: u32) -> Machine {
-    Machine { program: PROGRAM.into(), cores, scratch: None, cache: Some(PathBuf::from(CACHE).join("modules")) }
+    Machine {
+        program: PROGRAM.into(),
+        cores,
+        scratch: None,
+        cache: Some(PathBuf::from(CACHE).join("modules")),
+        interpreters: Default::default(),
+    }
 }
 
 /// One of the probe's jobs, from `in` to `out`.

@@ -12,12 +12,14 @@ use wasmill_job::Job;
 use crate::admin::Admin;
 use crate::fs::Fs;
 use crate::jobs::{Jobs, Submit};
+use crate::languages::{bundle::Bundle, interpreters::Interpreters, new::New};
 use crate::login::{Access, Login};
 use crate::run::Run;
 use crate::{daemon, report, settings};
 
 const EXAMPLES: &str = "Examples:
   wasmill run wordcount.wasm --input logs/ --output counts
+  wasmill run wordcount.py --input 'logs/*.gz' --output counts
   wasmill run --mapper map.wasm --reducer reduce.wasm --input 'logs/*.txt' --output counts
   wasmill run traffic.wasm --input clicks.csv.gz --format csv --output totals --output-format jsonl
   wasmill run job.toml --sample 1% --output trial";
@@ -41,6 +43,12 @@ enum Command {
     /// Run a job on this machine, from local files to a local folder
     #[command(after_help = EXAMPLES)]
     Run(Box<Run>),
+    /// Make a job that builds, runs and has a test, in Rust, Python, JavaScript, Go or C
+    New(New),
+    /// Pack a Python job with its modules and packages in one zip, as `run` and `submit` do by themselves
+    Bundle(Bundle),
+    /// Build the interpreters of Python and JavaScript now, and not on first use
+    Interpreters(Interpreters),
     /// Start a whole grid in one process: a coordinator and one node
     Up(daemon::Up),
     /// Start a grid's coordinator, with no node of its own
@@ -77,6 +85,9 @@ pub fn main() -> ExitCode {
             (submit.access.json, complete(&mut submit.job, &matches).and_then(|_| submit.run()))
         }
         Command::Job(jobs) => (jobs.access.json, jobs.run()),
+        Command::New(new) => (new.json, new.run()),
+        Command::Bundle(bundle) => (bundle.json, bundle.run()),
+        Command::Interpreters(interpreters) => (interpreters.json, interpreters.run()),
         Command::Up(up) => (false, up.run()),
         Command::Coordinator(lead) => (false, lead.run()),
         Command::Node(join) => (false, join.run()),

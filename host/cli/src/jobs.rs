@@ -8,6 +8,7 @@ use wasmill_api::{Client, Error, JobsQuery, Pace};
 use wasmill_job::{Fuel, Job, JobChange, JobId, JobInfo, JobState, TaskInfo};
 use wasmill_model::{Reason, counted};
 
+use crate::languages::{self, bundle::Bundles};
 use crate::login::Access;
 use crate::progress::{self, Progress};
 use crate::report::{self, Failed, printable};
@@ -87,7 +88,7 @@ impl Submit {
     pub fn run(mut self) -> anyhow::Result<()> {
         let (client, out) = (self.access.client()?, Out::new(self.access.json));
         self.job.programs_mut().try_for_each(|path| wasmill_files::s3::refuse_as_program(path))?;
-        let mut bar = None;
+        let (_bundles, mut bar) = (Bundles::make(&mut self.job, languages::cache().as_deref())?, None);
         client.put_programs(&mut self.job, &mut |at, len| {
             let bar = bar.get_or_insert_with(|| progress::transfer(len));
             bar.set_length(len);

@@ -5,6 +5,7 @@ mod arguments;
 mod daemon;
 mod fs;
 mod jobs;
+mod languages;
 pub mod local;
 mod login;
 mod progress;

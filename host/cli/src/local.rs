@@ -1,5 +1,6 @@
 //! A grid of one node, within this process, for one job on local files.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use wasmill_driver::{Dispatcher, Driver, Error, Observer, Place, Session, Tuning};
 use wasmill_files::Local;
 use wasmill_job::{DEFAULT_NODE_GROUP, Job, NodeId, Summary};
+use wasmill_model::Language;
 use wasmill_node::{Config, Link, Node};
 
 /// What `run` uses of this machine. None of it changes a job's output.
@@ -20,6 +22,8 @@ pub struct Machine {
     pub scratch: Option<PathBuf>,
     /// Where to keep compiled modules.
     pub cache: Option<PathBuf>,
+    /// The interpreters that the job needs.
+    pub interpreters: BTreeMap<Language, PathBuf>,
 }
 
 /// Dropping it ends its processes and removes all but a committed output.
@@ -34,8 +38,10 @@ pub struct LocalGrid {
 impl LocalGrid {
     /// Prepares to write `output`.
     pub fn start(machine: Machine, dispatcher: Dispatcher, output: &Path, overwrite: bool) -> Result<LocalGrid, Error> {
-        let Machine { program, cores, scratch, cache } = machine;
-        let store = Arc::new(Local::new(output, overwrite, scratch.as_deref())?);
+        let Machine { program, cores, scratch, cache, interpreters } = machine;
+        let mut store = Local::new(output, overwrite, scratch.as_deref())?;
+        store.interpreters = interpreters;
+        let store = Arc::new(store);
         let scratch = scratch.unwrap_or_else(|| store.beside_output().to_owned());
         Ok(LocalGrid { node: Node::start(Config { program, cores, scratch, cache })?, dispatcher, store })
     }

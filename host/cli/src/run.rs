@@ -11,6 +11,7 @@ use signal_hook::iterator::Signals;
 use wasmill_driver::{Session, Tuning};
 use wasmill_job::Job;
 
+use crate::languages::{self, bundle::Bundles, interpreters::Workshop};
 use crate::local::{self, LocalGrid, Machine};
 use crate::progress::Progress;
 use crate::report;
@@ -32,25 +33,28 @@ pub struct Run {
     #[arg(long, value_name = "DIR", env = "WASMILL_SCRATCH", help_heading = "This machine")]
     scratch: Option<PathBuf>,
 
-    /// Where to keep compiled modules [default: the user's cache folder]
+    /// Where to keep compiled modules, interpreters and packages [default: the user's cache folder]
     #[arg(long, value_name = "DIR", env = "WASMILL_CACHE", help_heading = "This machine")]
     cache: Option<PathBuf>,
 }
 
 impl Run {
-    pub fn run(self, job_file: Option<&Path>) -> anyhow::Result<()> {
+    pub fn run(mut self, job_file: Option<&Path>) -> anyhow::Result<()> {
+        let cache = self.cache.clone().or_else(languages::cache);
+        let bundles = Bundles::make(&mut self.job, cache.as_deref())?;
+        let machine = self.machine(cache)?;
         let started = Instant::now();
         let (dispatcher, session) = local::scheduler();
         let signal = stop_on_signal(session.clone())?;
         let output = self.job.output.as_deref().context("a job needs an --output")?;
 
-        let grid = LocalGrid::start(self.machine()?, dispatcher, output, self.job.overwrite)?;
-        job_file.into_iter().try_for_each(|path| grid.store.protect(path))?;
+        let grid = LocalGrid::start(machine, dispatcher, output, self.job.overwrite)?;
+        bundles.sources.iter().map(PathBuf::as_path).chain(job_file).try_for_each(|path| grid.store.protect(path))?;
         let summary = grid.run((&self.job, Tuning::default()), &session, grid.link(), &mut Progress::new());
         if !grid.node.is_confined() {
             eprintln!("warning: this system lacks Landlock or seccomp, so only WebAssembly's own sandbox held the job");
         }
-        drop(grid);
+        drop((grid, bundles));
 
         // Dying of the signal, and not merely exiting, is what makes a calling script stop too.
         if let (Err(_), Some(&signal)) = (&summary, signal.get()) {
@@ -60,11 +64,11 @@ impl Run {
         report::success(&self.job, output, &summary?, started.elapsed(), self.json)
     }
 
-    fn machine(&self) -> anyhow::Result<Machine> {
+    fn machine(&self, cache: Option<PathBuf>) -> anyhow::Result<Machine> {
         let program = local::own_program()?;
-        let cache = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("wasmill")));
+        let interpreters = Workshop { cache: cache.clone() }.supply(&self.job)?;
         let (cores, scratch) = (self.cores.unwrap_or_else(local::all_cores), self.scratch.clone());
-        Ok(Machine { program, cores, scratch, cache: cache.map(|cache| cache.join("modules")) })
+        Ok(Machine { program, cores, scratch, cache: cache.map(|cache| cache.join("modules")), interpreters })
     }
 }
 

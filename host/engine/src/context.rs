@@ -59,7 +59,7 @@ impl<'a> Context<'a> {
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let module = self.supplies.module(program.module.hash)?;
-        Guest::new(&module, &self.account, variables)?.run(function, source, sink)
+        Guest::new(&module, program, &self.account, variables)?.run(function, source, sink)
     }
 
     /// Call before writing so much to a segment or a spill.

@@ -108,7 +108,7 @@ impl Engine {
         loop {
             let context = Context::new(task, supplies, &skips, fuel);
             let outcome = match &task.work {
-                Work::Inspect(module) => inspect::run(&context, module).map(Outcome::Inspected),
+                Work::Inspect(program) => inspect::run(&context, program).map(Outcome::Inspected),
                 Work::Unpack => Err(Fault::Grid("archives are unpacked by the node, and not by its engine".to_owned())),
                 Work::Survey(splits) => cuts::survey(&context, splits),
                 Work::Decode { split, piece } => cuts::decode(&context, split, *piece),

@@ -91,8 +91,8 @@ impl<'a> Slot<'a> {
                 pack: tempfile::tempfile_in(&node.scratch)?,
             }),
         };
-        for module in task.modules() {
-            node.modules.prepare(node, module, handed.provider, self.interrupter)?;
+        for program in task.programs() {
+            node.modules.prepare(node, program, handed.provider, self.interrupter)?;
         }
         let (packed, window_at) = pack::fill(task, handed.provider, pack)?;
 
@@ -128,8 +128,7 @@ impl Handed<'_> {
         let refused = || Fault::Grid("its executor asked for a file that is not the task's".to_owned());
         let file = match need {
             Need::Module(hash) => {
-                self.task.modules().iter().find(|module| module.hash == hash).ok_or_else(refused)?;
-                self.node.modules.open(self.provider.tenant(), hash)?
+                self.node.modules.open(self.provider.tenant(), self.task.program(hash).ok_or_else(refused)?)?
             }
             Need::Input { split, range } => {
                 let split =

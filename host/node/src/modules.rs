@@ -1,5 +1,5 @@
 //! Compiles each module once for each tenant, and keeps its native code by its hash. No tenant can tell from the
-//! time what another has run, or hold up another's compilation.
+//! time what another has run, or hold up another's compilation. The interpreters are the grid's, and compiled once for all.
 //!
 //! That code is run as it stands. So it is written only by a fresh executor that has run no guest,
 //! handed out only for reading, and checked against its digest when it comes from the cache.
@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
-use wasmill_job::{Cause, Fault};
+use wasmill_job::{Cause, Fault, Program};
 use wasmill_model::{Blob, Hash, Size, UserId};
 
 use crate::node::Shared;
@@ -39,15 +39,15 @@ pub struct Modules {
 }
 
 impl Modules {
-    /// Makes sure that [`Modules::open`] will find `module`.
+    /// Makes sure that [`Modules::open`] will find its module.
     pub fn prepare(
         &self,
         node: &Shared,
-        module: &Blob,
+        program: &Program,
         provider: &mut dyn Provider,
         interrupter: &Interrupter,
     ) -> Result<(), Fault> {
-        let key = (provider.tenant(), module.hash);
+        let (key, module) = (key(provider.tenant(), program), &program.module);
         let is_ready = || self.path(key).is_some_and(|path| path.exists());
         if is_ready() {
             return Ok(());
@@ -73,8 +73,8 @@ impl Modules {
         Ok(())
     }
 
-    pub fn open(&self, tenant: UserId, module: Hash) -> io::Result<File> {
-        File::open(self.path((tenant, module)).ok_or(io::ErrorKind::NotFound)?)
+    pub fn open(&self, tenant: UserId, program: &Program) -> io::Result<File> {
+        File::open(self.path(key(tenant, program)).ok_or(io::ErrorKind::NotFound)?)
     }
 
     pub fn erase(&self, node: &Shared, tenants: &[UserId]) {
@@ -91,6 +91,11 @@ impl Modules {
     fn path(&self, key: Key) -> Option<PathBuf> {
         self.ready.lock().expect("no holder panics").get(&key).cloned()
     }
+}
+
+/// No user of a grid has the default id.
+fn key(tenant: UserId, program: &Program) -> Key {
+    (if program.language.is_some() { UserId::default() } else { tenant }, program.module.hash)
 }
 
 fn compile(

@@ -1,7 +1,7 @@
 //! The imports of SDK modules.
 
 use wasmill_abi::{Batch, Entry, Header, MODULE, Malformed};
-use wasmill_job::{Cause, Fault};
+use wasmill_job::{Cause, Failure, Fault};
 use wasmtime::{Caller, Linker};
 
 use crate::malformed;
@@ -22,9 +22,15 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         Ok(call.link.account.count(&text(&call, name, len)?, amount)?)
     })?;
     linker.func_wrap(MODULE, "fail", |mut caller: Caller<State>, message, len| -> wasmtime::Result<()> {
-        Err(Fault::from(Cause::Error(text(&Call::of(&mut caller)?, message, len)?)).into())
+        Err(failure(&text(&Call::of(&mut caller)?, message, len)?).into())
     })?;
     Ok(())
+}
+
+/// After a zero byte, a message may give the guest's own stack.
+pub fn failure(message: &str) -> Fault {
+    let (message, stack) = message.rsplit_once('\0').unwrap_or((message, ""));
+    Failure { stack: stack.lines().map(str::to_owned).collect(), ..Cause::Error(message.to_owned()).into() }.into()
 }
 
 fn read(mut call: Call, buffer: u32, capacity: u32, header_at: u32) -> Result<u32, Fault> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use wasmill_abi::Header;
-use wasmill_job::{Cause, Fault, Function, ModuleKind};
+use wasmill_job::{Cause, Fault, Function, ModuleKind, Program};
 use wasmtime::{Instance, Store, Trap, WasmBacktrace};
 use wasmtime_wasi::ResourceTableError;
 
@@ -15,6 +15,7 @@ use crate::{Account, Cursor, Module, Sink, Source, wasi};
 /// A module at work for one task. It starts from a fresh instance, and can reach nothing of another.
 pub struct Guest<'a> {
     module: &'a Module,
+    program: &'a Program,
     account: &'a Account<'a>,
     store: Store<State>,
     instance: Option<Instance>,
@@ -22,18 +23,23 @@ pub struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     /// A guest that sees the job's parameters and these `variables` as its environment.
-    pub fn new(module: &'a Module, account: &'a Account<'a>, variables: &[(&str, &str)]) -> Result<Self, Fault> {
-        let wasi = wasi::context(account, variables).map_err(grids_fault)?;
+    pub fn new(
+        module: &'a Module,
+        program: &'a Program,
+        account: &'a Account<'a>,
+        variables: &[(&str, &str)],
+    ) -> Result<Self, Fault> {
+        let wasi = wasi::context(account, &program.args, variables).map_err(grids_fault)?;
         let mut store = Store::new(module.linked.module().engine(), State::new(wasi));
         store.limiter(|state| state);
         store.call_hook(state::settle_fuel);
-        Ok(Guest { module, account, store, instance: None })
+        Ok(Guest { module, program, account, store, instance: None })
     }
 
     /// Runs `function` until it returns. An SDK module can then be run again; a stream module cannot.
     pub fn run(&mut self, function: Function, source: &mut dyn Source, sink: &mut dyn Sink) -> Result<(), Fault> {
         let _runtime = self.module.runtime.enter();
-        let is_stream = self.module.manifest.kind == ModuleKind::Stream;
+        let is_stream = self.program.kind == ModuleKind::Stream;
         let (account, mut pipes) = (self.account, is_stream.then(Pipes::default));
         let mut link = Link { account, source, sink, reading: Reading::NotBegun, pipes: pipes.as_mut() };
         let export = if is_stream { "_start".to_owned() } else { function.to_string() };
@@ -43,7 +49,8 @@ impl<'a> Guest<'a> {
 
         let mut stack = Vec::new();
         let ended = ended.or_else(|error| {
-            stack = error.downcast_ref().map(frames).unwrap_or_default();
+            // An interpreter's own functions say nothing of its script.
+            stack = error.downcast_ref().filter(|_| self.program.language.is_none()).map(frames).unwrap_or_default();
             match explain(error, account) {
                 Fault::Tenant(failure)
                     if is_stream && (&failure.cause, failure.function) == (&Cause::Exit(0), None) =>
@@ -59,6 +66,9 @@ impl<'a> Guest<'a> {
             Err(Fault::Tenant(mut failure))
                 if failure.function.is_none() && !matches!(failure.cause, Cause::Unusable(_)) =>
             {
+                if !failure.stack.is_empty() {
+                    stack = std::mem::take(&mut failure.stack);
+                }
                 // The guest was only handing over what it had gathered.
                 stack.retain(|_| !matches!(failure.cause, Cause::Unwritable(_)));
                 let cursor = pipes.map_or_else(|| self.cursor(reading, &failure.cause), |pipes| pipes.cursor());

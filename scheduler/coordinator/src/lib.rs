@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use gate::Pass;
-pub use ops::{Copy, Edit, Editing, JobFilter, Put, Resume, SSO_CALLBACK, UsageFilter};
+pub use ops::{Copy, Edit, Editing, JobFilter, Put, Resume, SSO_CALLBACK, UsageFilter, Workshop};
 pub use read::Chunks;
 pub use start::{Config, StartError};
 use tokio::sync::{RwLock, Semaphore, watch};
@@ -76,6 +76,7 @@ pub struct Coordinator {
     hashing: Arc<Semaphore>,
     nodes: nodes::Nodes,
     jobs: jobs::Jobs,
+    supplier: ops::Supplier,
     pins: pins::Pins,
     history: upkeep::History,
     mending: upkeep::Mending,

@@ -16,7 +16,7 @@ use wasmill_net::{Authority, Endpoint, Identity, Key, Name};
 use crate::gate::Gate;
 use crate::nodes::Nodes;
 use crate::sharing::Sharing;
-use crate::{Coordinator, Periods, Sso, upkeep};
+use crate::{Coordinator, Periods, Sso, Workshop, upkeep};
 
 /// Blocks in flight at once, of 8 MiB at most: enough to keep many nodes' disks busy.
 const BUFFERS: usize = 16;
@@ -41,6 +41,8 @@ pub struct Config {
     pub requests_per_second: u32,
     /// How long it waits for things.
     pub periods: Periods,
+    /// Where it gets interpreters.
+    pub workshop: Arc<dyn Workshop>,
 }
 
 /// Why a coordinator did not start.
@@ -73,7 +75,7 @@ impl Coordinator {
 
     /// Takes the lead, and starts to serve nodes and to look after their replicas.
     pub async fn start(config: Config) -> Result<Arc<Coordinator>, StartError> {
-        let Config { dir, database, socket, address, url, sso, requests_per_second, periods } = config;
+        let Config { dir, database, socket, address, url, sso, requests_per_second, periods, workshop } = config;
         let mapped = Vec::from_iter(sso.iter().flat_map(|sso| &sso.groups).map(|(_, ours)| ours.clone()));
         let sso = sso.map(Provider::new).transpose()?.map(Arc::new);
         let location = database.map_or_else(|| Location::Sqlite(dir.join("metadata.sqlite")), Location::Postgres);
@@ -114,6 +116,7 @@ impl Coordinator {
             nodes,
             history: Default::default(),
             mending: Default::default(),
+            supplier: crate::ops::Supplier::new(workshop),
             pins: Default::default(),
             buffers: Arc::new(Semaphore::new(BUFFERS)),
             stragglers: Semaphore::new(BUFFERS / 2),

@@ -8,8 +8,8 @@ use wasmill_job::{Decoded, Outcome, Split, Work};
 use wasmill_model::format::{Cutting, Reading, Survey};
 
 use crate::Error;
-use crate::job::Side;
 use crate::plan::{self, Scale};
+use crate::sides::Side;
 use crate::stages::Stages;
 
 /// A footer takes a millisecond or so.

@@ -1,19 +1,17 @@
 //! The course of a job: list, inspect, divide, sample, map, reduce, commit.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use wasmill_files::Namespace;
 use wasmill_job::{
-    Combiner, ENGINE_VERSION, Job, LimitOverrides, Manifest, ModuleKind, Moment, Order, Outcome, Partitioning, Program,
-    Reduce, Settings, Shuffle, SideFile, Split, Summary, Task, Work,
+    Combiner, ENGINE_VERSION, Job, Moment, Order, Outcome, Partitioning, Reduce, Settings, Shuffle, Split, Summary,
+    Task, Work,
 };
-use wasmill_model::format::Writing;
-use wasmill_model::{Blob, Hash, InputFile, Size};
+use wasmill_model::{Hash, InputFile, Size};
 
-use crate::advice::Clues;
-use crate::plan::{self, Modules, Roles, Scale, formats};
+use crate::plan::{self, Modules, Named, Roles, Scale, formats};
+use crate::sides::{Side, Sides};
 use crate::stages::Stages;
 use crate::{Error, Observer, Session, Tuning, cutting};
 
@@ -32,20 +30,14 @@ pub struct Driver<'a> {
     pub tuning: Tuning,
 }
 
-/// What the tasks of the map side, or of the reduce side, are made from.
-pub struct Side {
-    pub settings: Arc<Settings>,
-    limits: LimitOverrides,
-    side_bytes: u64,
-}
-
 impl Driver<'_> {
     /// Runs a job to its committed output.
     pub fn run(&self, job: &Job, observer: &mut dyn Observer) -> Result<Summary, Error> {
         if job.input.is_empty() {
             return Err(Error::NoInput);
         }
-        let modules = Modules::of(job).try_map(|path| self.store.blob(path))?;
+        let modules = Modules::of(job).try_map(|path| Named::find(self.store, path))?;
+        let side_files = plan::side_files(job, self.store)?;
         let settings = self.settings(job)?;
         let listing = self.store.list(&job.input)?;
         let files = plan::select(listing.files, &job.conditions)?;
@@ -53,22 +45,10 @@ impl Driver<'_> {
         let files = Vec::from_iter(files.into_iter().map(|file| Split::whole(file, &settings.reading)));
 
         let summary = Summary { hidden_files: listing.hidden, ..Summary::default() };
-        let mut stages =
-            Stages { session: self.session, observer, job, summary, files: Vec::new(), clues: Clues::default() };
-        let bare = Side { settings: Arc::new(settings), limits: job.limits(self.session.ceilings), side_bytes: 0 };
-        let manifests = inspect(&mut stages, &bare, &modules)?;
-        let roles =
-            Roles::assign(job, &modules.map(|module| (module.clone(), manifests[module.hash.as_bytes()].clone())))?;
-        if job.skip_bad_records.is_some() && roles.map.kind == ModuleKind::Stream {
-            return Err(Error::CannotSkip);
-        }
-        formats::check_map(&bare.settings.reading, &roles.map)?;
-        let side_files = plan::side_files(job, self.store)?;
-        stages.observer.checked();
-        let map_side = bare.for_phase(&mut stages, side_files.map, &roles.map)?;
-        let last = roles.reduce.as_ref().unwrap_or(&roles.map);
-        let reduce_side =
-            (roles.reducers != Some(0)).then(|| bare.for_phase(&mut stages, side_files.reduce, last)).transpose()?;
+        let mut stages = Stages::new(self.session, observer, job, summary);
+        let bare = Side::new(settings, job.limits(self.session.ceilings));
+        let Sides { roles, map: map_side, reduce: reduce_side } =
+            Sides::prepare(&mut stages, &bare, &modules, side_files)?;
 
         stages.clues.input_bytes = files.iter().map(Split::load).sum();
         let (scale, full_scale) = (self.tuning.scale(&files, job.sample), self.tuning.scale(&files, None));
@@ -107,43 +87,6 @@ impl Driver<'_> {
             buffers: self.tuning.buffers,
         })
     }
-}
-
-impl Side {
-    /// `writer` is the last function that its records pass through.
-    fn for_phase(&self, stages: &mut Stages, side_files: Vec<SideFile>, writer: &Program) -> Result<Side, Error> {
-        let side_bytes = side_files.iter().map(|side| side.blob.file.len).sum();
-        let writing = Writing { from_lines: writer.kind == ModuleKind::Stream, ..self.settings.writing.clone() };
-        let settings = Arc::new(Settings { side_files, writing, ..(*self.settings).clone() });
-        let mut side = Side { settings, side_bytes, ..*self };
-        if side.settings.side_files.iter().any(|side| side.is_archive) {
-            stages.run("unpack", vec![side.task(Work::Unpack, 0)], |_, outcome| {
-                let Outcome::Unpacked(bytes) = outcome else { return None };
-                side.side_bytes = bytes;
-                Some(())
-            })?;
-        }
-        stages.clues.side_bytes = stages.clues.side_bytes.max(side.side_bytes);
-        Ok(side)
-    }
-
-    pub fn task(&self, work: Work, weight: u64) -> (Task, u64) {
-        let limits = self.limits.for_task(weight, self.side_bytes, work.starts());
-        (Task { settings: self.settings.clone(), limits, work }, weight)
-    }
-}
-
-fn inspect(stages: &mut Stages, side: &Side, modules: &Modules<Blob>) -> Result<BTreeMap<[u8; 32], Manifest>, Error> {
-    let distinct: BTreeMap<_, _> = modules.iter().map(|module| (*module.hash.as_bytes(), module)).collect();
-    let distinct: Vec<_> = distinct.into_iter().collect();
-    let tasks = distinct.iter().map(|(_, module)| side.task(Work::Inspect((*module).clone()), 0)).collect();
-    let mut manifests = BTreeMap::new();
-    stages.run("inspect", tasks, |index, outcome| {
-        let Outcome::Inspected(manifest) = outcome else { return None };
-        manifests.insert(distinct[index].0, manifest);
-        Some(())
-    })?;
-    Ok(manifests)
 }
 
 fn partitioning(

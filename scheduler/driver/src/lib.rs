@@ -9,6 +9,7 @@ mod dispatch;
 mod handles;
 mod job;
 mod plan;
+mod sides;
 mod stages;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ pub use job::Driver;
 pub use plan::Tuning;
 pub use wasmill_core::{Capacity, Meter, Place, Source, Terms};
 use wasmill_job::{Ending, Failure, Fault, Function, NodeId, Progress, Report, Summary, Task};
-use wasmill_model::{BString, Size};
+use wasmill_model::Size;
 
 /// Hears how a job is going. On a grid it also knows where input is, and what was done before a restart.
 /// Stages are numbered in the order that they are run, which is the same each time.
@@ -98,10 +99,12 @@ pub enum Error {
     WrongOutcome(&'static str),
     #[error("a job needs a module: name one, or give --mapper")]
     NoModule,
+    #[error("{0} does not import wasmill, so it defines no job; give a script that reads standard input as --mapper")]
+    NoJob(String),
     #[error("a job needs an --input")]
     NoInput,
     #[error("{module} does not export a `{function}` function")]
-    MissingFunction { module: BString, function: Function },
+    MissingFunction { module: String, function: Function },
     #[error("{0} needs a shuffle, and this job is map-only; give --reducers a number above 0")]
     NeedsShuffle(&'static str),
     #[error("--order total chooses the parts itself, so it cannot be used with a partition function")]

@@ -20,6 +20,7 @@ pub struct Stages<'a> {
     /// The output so far, by its paths.
     pub files: Vec<(String, Staged)>,
     pub clues: Clues,
+    is_checked: bool,
 }
 
 /// How far the present stage has come.
@@ -33,7 +34,18 @@ struct Tally<'a, F> {
     take: F,
 }
 
-impl Stages<'_> {
+impl<'a> Stages<'a> {
+    pub fn new(session: &'a Session, observer: &'a mut dyn Observer, job: &'a Job, summary: Summary) -> Self {
+        Stages { session, observer, job, summary, files: Vec::new(), clues: Clues::default(), is_checked: false }
+    }
+
+    /// Lets its submitter go. Until then its tasks go before all others.
+    pub fn checked(&mut self) {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            self.observer.checked();
+        }
+    }
+
     /// Runs tasks of these weights, and shows `take` each one's index and outcome, in no set order.
     ///
     /// `take` returns `None` for an outcome that the task should not have.
@@ -140,7 +152,7 @@ impl Stages<'_> {
             memory: tasks.iter().map(|task| memory_of(task)).max().unwrap_or_default(),
             may_use_less: self.job.memory.is_none(),
             leaves_segments: is(|work| matches!(work, Work::Map { shuffle: Some(_), .. } | Work::Decode { .. })),
-            is_urgent: is(|work| matches!(work, Work::Inspect(_))),
+            is_urgent: !self.is_checked,
             speculates: self.observer.has_other_machines() && !self.job.no_speculation,
             most_running: if is(|work| matches!(work, Work::Reduce(_))) {
                 self.job.max_reduces

@@ -120,6 +120,7 @@ impl Manifest {
         match key {
             "function" => _ = self.functions.insert(Function::from_str(value, false).ok()?),
             "input" if value == "rows" => self.kind = ModuleKind::Rows,
+            "input" if value == "stream" => self.kind = ModuleKind::Stream,
             "combiner" => self.combiner = Some(Native::from_str(value, false).ok()?),
             "order" => self.order = Some(value.parse().ok()?),
             "reducers" => self.reducers = Some(value.parse().ok()?),

@@ -17,7 +17,7 @@ use crate::{Ceilings, CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Or
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Job {
-    /// The job's WebAssembly module, or a .toml file of these settings
+    /// The job: a .wasm, .py or .js file, a .zip from `wasmill bundle`, or a .toml file of these settings
     #[arg(value_name = "MODULE")]
     #[schema(value_type = Option<String>)]
     pub module: Option<PathBuf>,
@@ -252,7 +252,20 @@ impl Job {
         LimitOverrides { fuel, memory, timeout, max_decoded, max_output, max_scratch, max_log, max_counters, ceilings }
     }
 
-    /// The paths of its modules and side files.
+    /// The languages of those of its modules that are scripts.
+    pub fn languages(&self) -> std::collections::BTreeSet<wasmill_model::Language> {
+        self.clone().modules_mut().filter_map(|path| wasmill_model::Language::of(path)).collect()
+    }
+
+    /// The paths of its modules.
+    pub fn modules_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let count = self.file.len() + self.archive.len();
+        let mut paths = Vec::from_iter(self.programs_mut());
+        paths.truncate(paths.len() - count);
+        paths.into_iter()
+    }
+
+    /// The paths of its modules, and then of its side files.
     pub fn programs_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let combiner = match &mut self.combiner {
             Some(CombinerChoice::Module(path)) => Some(path),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use wasmill_model::format::{Reading, Writing};
-use wasmill_model::{BString, Blob, Hash, Size};
+use wasmill_model::{BString, Blob, Hash, Language, Size};
 
 use crate::{Limits, Split};
 
@@ -77,7 +77,7 @@ pub struct SideFile {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Work {
     /// Compiles a module and asks what it offers.
-    Inspect(Blob),
+    Inspect(Program),
     /// Unpacks the side files, to learn their size.
     Unpack,
     /// Finds where these stretches of CSV, or these Parquet files, can be cut.
@@ -126,13 +126,17 @@ pub struct Reduce {
     pub bucket_by_bucket: bool,
 }
 
-/// A module that has been inspected.
+/// A module, or an interpreter and its script.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     /// Its code.
     pub module: Blob,
-    /// How it takes and gives records.
+    /// How it takes and gives records, once it has been inspected.
     pub kind: ModuleKind,
+    /// Its arguments, after its own name. An interpreter's first is the side file that is its script.
+    pub args: Vec<String>,
+    /// Present if the module is the grid's own interpreter.
+    pub language: Option<Language>,
 }
 
 /// How a module takes and gives records.
@@ -225,16 +229,26 @@ impl Task {
         matches!(self.work, Work::Reduce(_)) || self.splits().iter().any(|split| split.decoded.is_some())
     }
 
-    /// The modules that it may run.
-    pub fn modules(&self) -> Vec<&Blob> {
-        let programs = match &self.work {
-            Work::Inspect(module) => return vec![module],
+    /// The programs that it may run.
+    pub fn programs(&self) -> Vec<&Program> {
+        match &self.work {
             Work::Unpack | Work::Survey(_) | Work::Decode { .. } => vec![],
-            Work::Sample { map, .. } | Work::Map { map, shuffle: None, .. } => vec![map],
-            Work::Map { map, shuffle: Some(shuffle), .. } => shuffle.programs().chain([map]).collect(),
+            Work::Inspect(program) | Work::Sample { map: program, .. } => vec![program],
+            Work::Map { map, shuffle, .. } => shuffle.iter().flat_map(|it| it.programs()).chain([map]).collect(),
             Work::Reduce(reduce) => reduce.program.iter().collect(),
-        };
-        programs.into_iter().map(|program| &program.module).collect()
+        }
+    }
+
+    /// The one of those whose module this is.
+    pub fn program(&self, module: Hash) -> Option<&Program> {
+        self.programs().into_iter().find(|program| program.module.hash == module)
+    }
+}
+
+impl Program {
+    /// A tenant's module, with no arguments.
+    pub fn new(module: Blob) -> Program {
+        Program { module, kind: ModuleKind::Sdk, args: Vec::new(), language: None }
     }
 }
 

@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use local::Local;
-use wasmill_model::{BString, Blob, FileRef, InputFile, Staged};
+use wasmill_model::{BString, Blob, FileRef, InputFile, Language, Staged};
 pub use workdir::Workdir;
 pub use writing::{replace, reserve};
 
@@ -21,6 +21,9 @@ pub trait Namespace: Send + Sync {
 
     /// A module or a side file.
     fn blob(&self, path: &Path) -> Result<Blob, Error>;
+
+    /// The module that runs the job's scripts in this language.
+    fn interpreter(&self, language: Language) -> Result<Blob, Error>;
 
     /// Makes the job's output appear, durably and all at once, holding these files at these paths.
     ///
@@ -66,6 +69,8 @@ pub enum Error {
     NotAFile(PathBuf),
     #[error("{} is a folder and not a file; for a folder of side files, pack it and use --archive", .0.display())]
     Folder(PathBuf),
+    #[error("there is no interpreter for {0}")]
+    NoInterpreter(Language),
     #[error("{0} changed while the job was running")]
     Changed(BString),
     #[error("the output {} already exists; add --overwrite to replace it", .0.display())]

@@ -95,6 +95,10 @@ impl Namespace for OneFile {
         Ok(Blob { file: FileRef { location: "job.wasm".into(), len: 0, version: [0; 2] }, hash: blake3::hash(b"") })
     }
 
+    fn interpreter(&self, language: wasmill_model::Language) -> Result<Blob, wasmill_files::Error> {
+        Err(wasmill_files::Error::NoInterpreter(language))
+    }
+
     fn commit(&self, _: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, wasmill_files::Error> {
         Ok(go_on())
     }

@@ -14,6 +14,7 @@ use wasmill_server::Tls;
 
 use super::Stopped;
 use super::address::Address;
+use crate::languages::{self, interpreters::Workshop};
 use crate::login::Logins;
 
 #[derive(Args)]
@@ -160,6 +161,7 @@ impl Settings {
             socket,
             address: public.with_port(bound.port()),
             periods,
+            workshop: Arc::new(Workshop { cache: languages::cache().or_else(|| Some(dir.into())) }),
         };
         let grid = Coordinator::start(config).await?;
         Ok(Leader { grid, dir: dir.into(), listener, bound, public, tls, is_proxied: self.behind_proxy })

@@ -41,8 +41,8 @@ impl<'a> Partitioner<'a> {
     ) -> Result<Self, Fault> {
         let buckets = partitioning.buckets();
         Ok(match (partitioning, module) {
-            (_, Some(module)) => {
-                let guest = Guest::new(module, &context.account, &[(PARTS_VARIABLE, &buckets.to_string())])?;
+            (Partitioning::Guest(program, _), Some(module)) => {
+                let guest = Guest::new(module, program, &context.account, &[(PARTS_VARIABLE, &buckets.to_string())])?;
                 Partitioner::Guest(Box::new(guest), buckets)
             }
             (Partitioning::Ranges(boundaries), _) => Partitioner::Ranges(Ranges::new(boundaries)),

@@ -78,8 +78,8 @@ impl Supplies for TaskSupplies<'_> {
             if loaded.len() >= MAX_LOADED_MODULES {
                 loaded.clear();
             }
-            let blob = self.assignment.task.modules().into_iter().find(|module| module.hash == hash);
-            let name = blob.map(|blob| blob.file.location.to_string()).unwrap_or_default();
+            let program = self.assignment.task.program(hash);
+            let name = program.map(|program| program.module.file.location.to_string()).unwrap_or_default();
             let sandbox = self.loader.sandbox.get_or_init(Sandbox::new).as_ref().map_err(Fault::clone)?;
             let code = self.ask_for_one(Need::Module(hash))?;
             // SAFETY: the node hands out only what its own compiler wrote, and never rewrites it.

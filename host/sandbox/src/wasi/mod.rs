@@ -38,9 +38,9 @@ impl Default for Descriptors {
     }
 }
 
-pub fn context(account: &Account, variables: &[(&str, &str)]) -> wasmtime::Result<WasiP1Ctx> {
+pub fn context(account: &Account, args: &[String], variables: &[(&str, &str)]) -> wasmtime::Result<WasiP1Ctx> {
     let mut builder = WasiCtx::builder();
-    builder.allow_blocking_current_thread(true).arg("wasmill").envs(variables);
+    builder.allow_blocking_current_thread(true).arg("wasmill").args(args).envs(variables);
     for (name, value) in &account.settings.params {
         builder.env(name, value);
     }

@@ -10,7 +10,7 @@ use wasmill_catalog::{self as catalog, Extent, Target};
 use wasmill_db::Conn;
 use wasmill_files::{Listing, Namespace, s3};
 use wasmill_job::{Ceilings, Job};
-use wasmill_model::{Blob, Caller, Entry, FileRef, GridPath, Hash, InputFile, Kind, Problem, Reason, Staged};
+use wasmill_model::{Blob, Caller, Entry, FileRef, GridPath, Hash, InputFile, Kind, Language, Problem, Reason, Staged};
 
 use crate::Result;
 use crate::buckets::Use;
@@ -28,6 +28,7 @@ pub struct Plan {
     /// Its input files and the count of hidden names, encoded, since only the driver needs them apart.
     listing: wasmill_model::BString,
     blobs: Vec<(PathBuf, Blob)>,
+    interpreters: BTreeMap<Language, Blob>,
     pub output: Output,
     /// The S3 buckets that it uses, by name only.
     pub buckets: BTreeMap<String, Use>,
@@ -55,6 +56,9 @@ pub struct Survey {
     pub buckets: BTreeMap<String, Use>,
 }
 
+/// The files that run a job's scripts.
+pub type Interpreters = Vec<(Language, Entry)>;
+
 /// What a job must hold: extents at their offsets, with their replicas.
 #[derive(Default)]
 pub struct Holdings {
@@ -67,7 +71,13 @@ pub struct Store<'a>(&'a Plan, OnceLock<Vec<(String, Staged)>>);
 
 impl Plan {
     /// Makes the job's paths whole, and checks them with the caller's rights.
-    pub async fn make(conn: &mut Conn, caller: &Caller, job: &mut Job, mut survey: Survey) -> Result<(Plan, Holdings)> {
+    pub async fn make(
+        conn: &mut Conn,
+        caller: &Caller,
+        job: &mut Job,
+        mut survey: Survey,
+        interpreters: Interpreters,
+    ) -> Result<(Plan, Holdings)> {
         let complete = |path: &mut PathBuf| {
             s3::refuse_as_program(path)?;
             let text = path
@@ -101,15 +111,12 @@ impl Plan {
             (Holdings::default(), Vec::new(), Vec::new(), survey.hidden);
         for path in programs {
             let file = catalog::readable(conn, caller, &path).await?;
-            let advice = || {
-                Reason::Invalid
-                    .because(format_args!("{path} has been appended to, and so has no hash; put it again whole"))
-            };
-            let hash = file.hash.as_ref().and_then(|hash| Hash::from_hex(hash).ok()).ok_or_else(advice)?;
             keep_clear_of(&path)?;
-            blobs.extend(
-                holdings.add(conn, &[file]).await?.pop().map(|file| (path.as_str().into(), Blob { file, hash })),
-            );
+            blobs.push((path.as_str().into(), holdings.blob(conn, file).await?));
+        }
+        let mut held = BTreeMap::new();
+        for (language, file) in interpreters {
+            held.insert(language, holdings.blob(conn, file).await?);
         }
         for (input, path) in (0..).zip(&inputs) {
             let Some(path) = path else {
@@ -138,7 +145,16 @@ impl Plan {
         };
         let listing = postcard::to_stdvec(&(files, hidden)).expect("it is plain data").into();
         Ok((
-            Plan { listing, blobs, output, buckets: survey.buckets, replicas, room, ceilings: Ceilings::default() },
+            Plan {
+                listing,
+                blobs,
+                interpreters: held,
+                output,
+                buckets: survey.buckets,
+                replicas,
+                room,
+                ceilings: Ceilings::default(),
+            },
             holdings,
         ))
     }
@@ -174,6 +190,13 @@ impl fmt::Display for Output {
 }
 
 impl Holdings {
+    async fn blob(&mut self, conn: &mut Conn, file: Entry) -> Result<Blob> {
+        let advice = format!("{} has been appended to, and so has no hash; put it again whole", file.path);
+        let hash = file.hash.as_ref().and_then(|hash| Hash::from_hex(hash).ok());
+        let hash = hash.ok_or_else(|| Reason::Invalid.because(advice))?;
+        Ok(Blob { file: self.add(conn, &[file]).await?.remove(0), hash })
+    }
+
     /// Neighbours in a pack become one extent, so a job of many small files holds few.
     async fn add(&mut self, conn: &mut Conn, files: &[Entry]) -> Result<Vec<FileRef>> {
         let place = |start: &mut u64, file: &Entry| {
@@ -231,6 +254,10 @@ impl Namespace for Store<'_> {
     fn blob(&self, path: &Path) -> Result<Blob, wasmill_files::Error> {
         let found = self.0.blobs.iter().find(|(known, _)| known == path).map(|(_, blob)| blob.clone());
         found.ok_or_else(|| wasmill_files::Error::NoMatch(path.into()))
+    }
+
+    fn interpreter(&self, language: Language) -> Result<Blob, wasmill_files::Error> {
+        self.0.interpreters.get(&language).cloned().ok_or(wasmill_files::Error::NoInterpreter(language))
     }
 
     fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, wasmill_files::Error> {

@@ -9,6 +9,7 @@ mod export;
 mod groups;
 mod import;
 mod intake;
+mod interpreters;
 mod jobs;
 mod load;
 mod names;
@@ -31,6 +32,7 @@ use std::time::{Duration, Instant};
 
 pub use audit::Refusals;
 pub use copying::Copy;
+pub use interpreters::{Supplier, Workshop};
 pub use jobs::JobFilter;
 pub use queues::{Edit, Editing};
 use serde::Serialize;

@@ -43,6 +43,7 @@ impl Coordinator {
         }
         self.gate.may_check(caller)?;
         let survey = self.survey_buckets(caller, &job).await?;
+        self.provide_interpreters(caller, &job).await?;
         let (pass, grid, caller) = (self.gate.hold(caller, Held::Submission).await?, self.clone(), caller.clone());
         whole(async move {
             grid.gate.may_check(&caller)?;
@@ -70,7 +71,8 @@ impl Coordinator {
         let mut conn = self.read_as(&served, Act::ChangeJobs).await?;
         let budget = users::describe(&mut conn, Some(&caller.name)).await?.pop().and_then(|user| user.budget);
         self.jobs.spending.check(&queues, queues.name(queue), (caller.user, &caller.name), budget)?;
-        let (plan, holdings) = Plan::make(&mut conn, caller, &mut job, survey).await?;
+        let interpreters = self.interpreters(&mut conn, &job).await?;
+        let (plan, holdings) = Plan::make(&mut conn, caller, &mut job, survey, interpreters).await?;
         let _pin = self.pins.pin(holdings.extents.iter().map(|held| held.1.block.0));
         drop((looking, conn, turn));
         self.await_worker(job.node_group.as_deref().unwrap_or_default()).await?;

@@ -1,6 +1,6 @@
 //! Takes a job's flags about formats, and refuses those that cannot all be meant.
 
-use wasmill_job::{Job, ModuleKind, Part, Program};
+use wasmill_job::{Job, ModuleKind, Part};
 use wasmill_model::InputFile;
 use wasmill_model::format::{Compression, Format, Mark, OutputFormat, Reading, Writing, extension};
 
@@ -124,11 +124,10 @@ pub fn check_file(reading: &Reading, input: &InputFile) -> Result<(), Error> {
     }))
 }
 
-pub fn check_map(reading: &Reading, map: &Program) -> Result<(), Error> {
-    if map.kind == ModuleKind::Rows && (reading.formats.is_empty() || !reading.formats.iter().all(|it| it.has_fields()))
-    {
+pub fn check_map(reading: &Reading, kind: ModuleKind, name: &str) -> Result<(), Error> {
+    if kind == ModuleKind::Rows && (reading.formats.is_empty() || !reading.formats.iter().all(|it| it.has_fields())) {
         let advice = "give --format csv, tsv, jsonl, parquet, sequencefile, records or whole";
-        return Err(Error::Format(format!("{} maps rows, and not lines; {advice}", map.module.file.location)));
+        return Err(Error::Format(format!("{name} maps rows, and not lines; {advice}")));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ mod splits;
 
 pub use partitions::select;
 pub use reducers::bucket_ranges;
-pub use roles::{Modules, Roles};
+pub use roles::{Modules, Named, Roles};
 pub use scale::{MAX_REDUCERS, Scale, Tuning};
-pub use side_files::side_files;
+pub use side_files::{SideFiles, side_files};
 pub use splits::{cut, cut_at, map_inputs, samples};

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use wasmill_job::{Combiner, CombinerChoice, Function, Job, Manifest, ModuleKind, Order, Program};
-use wasmill_model::Blob;
+use wasmill_files::Namespace;
+use wasmill_job::{Combiner, CombinerChoice, Function, Job, Manifest, ModuleKind, Order, Phase, Program};
+use wasmill_model::Language;
 
 use super::MAX_REDUCERS;
+use super::side_files::own_name;
 use crate::Error;
 
 /// Something for each module that a job names.
@@ -25,7 +27,25 @@ pub struct Roles {
     pub reducers: Option<u32>,
 }
 
-type Inspected = (Blob, Manifest);
+/// A module or a script, and what its user calls it.
+pub struct Named {
+    pub program: Program,
+    pub name: String,
+}
+
+type Inspected<'a> = (&'a Named, &'a Manifest);
+
+impl Named {
+    pub fn find(store: &dyn Namespace, path: &Path) -> Result<Named, Error> {
+        let program = match Language::of(path) {
+            None => Program::new(store.blob(path)?),
+            language @ Some(its) => {
+                Program { language, args: vec![own_name(path)], ..Program::new(store.interpreter(its)?) }
+            }
+        };
+        Ok(Named { program, name: path.display().to_string() })
+    }
+}
 
 impl<'a> Modules<&'a Path> {
     pub fn of(job: &'a Job) -> Self {
@@ -53,15 +73,48 @@ impl<T> Modules<T> {
         })
     }
 
-    pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> Modules<U> {
-        let Ok(converted) = self.try_map(|module| Ok::<_, std::convert::Infallible>(convert(module)));
-        converted
+    /// Each with the one half of the job that it runs in, unless that may be both.
+    pub fn with_phases(self) -> impl Iterator<Item = (Option<Phase>, T)> {
+        let [map, reduce] = [Phase::Map, Phase::Reduce].map(Some);
+        let all = [(None, self.main), (map, self.mapper), (map, self.combiner), (reduce, self.reducer)];
+        all.into_iter().filter_map(|(phase, module)| Some((phase, module?)))
+    }
+
+    pub fn map_with_phases<U>(&self, convert: impl Fn(Option<Phase>, &T) -> U) -> Modules<U> {
+        let each = |phase, module: &Option<T>| module.as_ref().map(|module| convert(phase, module));
+        Modules {
+            main: each(None, &self.main),
+            mapper: each(Some(Phase::Map), &self.mapper),
+            combiner: each(Some(Phase::Map), &self.combiner),
+            reducer: each(Some(Phase::Reduce), &self.reducer),
+        }
+    }
+
+    /// The one that maps.
+    pub fn mapping(&self) -> Result<&T, Error> {
+        self.mapper.as_ref().or(self.main.as_ref()).ok_or(Error::NoModule)
+    }
+
+    fn zip<'a, U>(&'a self, other: &'a Modules<U>) -> Modules<(&'a T, &'a U)> {
+        Modules {
+            main: self.main.as_ref().zip(other.main.as_ref()),
+            mapper: self.mapper.as_ref().zip(other.mapper.as_ref()),
+            combiner: self.combiner.as_ref().zip(other.combiner.as_ref()),
+            reducer: self.reducer.as_ref().zip(other.reducer.as_ref()),
+        }
     }
 }
 
 impl Roles {
     /// A flag wins over a declaration. Declarations are the main module's, or else the mapper's.
-    pub fn assign(job: &Job, modules: &Modules<Inspected>) -> Result<Roles, Error> {
+    pub fn assign(job: &Job, modules: &Modules<Named>, manifests: &Modules<Manifest>) -> Result<Roles, Error> {
+        let modules = modules.zip(manifests);
+        // Else a file of functions that has forgotten its import would succeed, and write nothing.
+        if let Some((main, _)) =
+            modules.main.filter(|(it, has)| it.program.language.is_some() && has.kind == ModuleKind::Stream)
+        {
+            return Err(Error::NoJob(main.name.clone()));
+        }
         let lead = modules.main.as_ref().or(modules.mapper.as_ref()).ok_or(Error::NoModule)?;
         let own = |function| lead.1.functions.contains(&function).then(|| program(lead));
         let named =
@@ -80,7 +133,7 @@ impl Roles {
         ];
         let needs_shuffle = needs_shuffle.into_iter().find_map(|(given, flag)| given.then_some(flag));
         let roles = Roles {
-            map: needing(modules.mapper.as_ref().unwrap_or(lead), Function::Map)?,
+            map: needing(modules.mapping()?, Function::Map)?,
             combiner,
             partitioner: own(Function::Partition),
             reduce: named(&modules.reducer, Function::Reduce)?.or(modules.main.as_ref().and(own(Function::Reduce))),
@@ -98,13 +151,13 @@ impl Roles {
 }
 
 fn program((module, manifest): &Inspected) -> Program {
-    Program { module: module.clone(), kind: manifest.kind }
+    Program { kind: manifest.kind, ..module.program.clone() }
 }
 
 /// A stream module can play any role.
 fn needing(inspected @ (module, manifest): &Inspected, function: Function) -> Result<Program, Error> {
     if manifest.kind != ModuleKind::Stream && !manifest.functions.contains(&function) {
-        return Err(Error::MissingFunction { module: module.file.location.clone(), function });
+        return Err(Error::MissingFunction { module: module.name.clone(), function });
     }
     Ok(program(inspected))
 }

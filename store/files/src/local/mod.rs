@@ -4,6 +4,7 @@ mod list;
 mod output;
 mod upload;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -11,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use wasmill_model::{BString, Blob, FileRef, Staged};
+use wasmill_model::{BString, Blob, FileRef, Language, Staged};
 
 use self::output::{Drafts, Output};
 use self::upload::Upload;
@@ -21,6 +22,8 @@ use crate::{Contents, Error, Listing, Namespace, at};
 /// Local files in, and a local folder out. Either may be on S3 instead.
 #[derive(Debug)]
 pub struct Local {
+    /// Where those are that the job needs.
+    pub interpreters: BTreeMap<Language, PathBuf>,
     target: Target,
     /// Made when it is first needed, so that other jobs do not pay for it.
     s3: OnceLock<Own>,
@@ -41,7 +44,7 @@ impl Local {
             Some(path) => Target::S3(Upload::new(path, overwrite, scratch.unwrap_or(&std::env::temp_dir()))?),
             None => Target::Folder(Output::new(output, overwrite)?),
         };
-        Ok(Local { target, s3: OnceLock::new() })
+        Ok(Local { interpreters: BTreeMap::new(), target, s3: OnceLock::new() })
     }
 
     /// Refuses a file that replacing the output would remove.
@@ -107,6 +110,10 @@ impl Namespace for Local {
         let hash = blake3::Hasher::new().update_reader(&opened).map_err(at(path))?.finalize();
         self.verify(&file, &opened)?;
         Ok(Blob { file, hash })
+    }
+
+    fn interpreter(&self, language: Language) -> Result<Blob, Error> {
+        self.blob(self.interpreters.get(&language).ok_or(Error::NoInterpreter(language))?)
     }
 
     fn commit(&self, files: &[(String, Staged)], go_on: &dyn Fn() -> bool) -> Result<bool, Error> {

@@ -17,8 +17,8 @@ use wasmill_abi::{Batch, Header};
 use wasmill_engine::{Engine, Purpose, Supplies};
 use wasmill_formats::Extent;
 use wasmill_job::{
-    Buffers, Combiner, ENGINE_VERSION, Fault, LimitOverrides, ModuleKind, Native, Partitioning, Program, Settings,
-    Shuffle, Split, Task, Work,
+    Buffers, Combiner, ENGINE_VERSION, Fault, LimitOverrides, Native, Partitioning, Program, Settings, Shuffle, Split,
+    Task, Work,
 };
 use wasmill_model::{Blob, FileRef, Hash, InputFile};
 use wasmill_sandbox::{Module, Sandbox, Sink, Source};
@@ -77,7 +77,7 @@ fn main() -> anyhow::Result<()> {
 
 fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
     let file = FileRef { location: "text".into(), len, version: [0; 2] };
-    let map = Program { module: Blob { file: file.clone(), hash }, kind: ModuleKind::Sdk };
+    let map = Program::new(Blob { file: file.clone(), hash });
     let file = Split::whole(InputFile { input: 0, path: "text".into(), file }, &Default::default());
     let shuffle =
         Arc::new(Shuffle { combiner: Some(Combiner::Native(Native::Sum)), partitioning: Partitioning::Hash(BUCKETS) });

@@ -1,0 +1,86 @@
+//! Fetches the pure-Python wheels of a `requirements.txt`. No code of theirs runs on this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use wasmill_files::Workdir;
+
+use super::{pip, succeed};
+
+/// That of the interpreter.
+const PYTHON_VERSION: &str = "3.14";
+/// How pip names what it cannot find.
+const NOT_FOUND: &str = "No matching distribution found for ";
+const NEEDS_NATIVE_CODE: &str = "needs native code, which cannot run in the sandbox";
+
+/// Returns the folder that they are in. It is kept, so a job keeps its versions until its requirements change.
+pub fn install(requirements: &Path, cache: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let (requirements, cache) =
+        (std::path::absolute(requirements)?, cache.context("there is no cache folder; set WASMILL_CACHE")?);
+    let (beside, cache) =
+        (requirements.parent().unwrap_or(&requirements), std::path::absolute(cache.join("packages"))?);
+    let text = fs::read(&requirements)?;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(PYTHON_VERSION.as_bytes()).update(&text);
+    // It may name wheels, and more files of requirements.
+    for named in String::from_utf8_lossy(&text).split_whitespace().filter_map(|word| fs::read(beside.join(word)).ok()) {
+        hasher.update(&named);
+    }
+    let installed = cache.join(&hasher.finalize().to_hex()[..32]);
+    if installed.exists() {
+        return Ok(installed);
+    }
+    eprintln!("Fetching the packages of {} with pip", requirements.display());
+    fs::create_dir_all(&cache)?;
+    let work = Workdir::new(&cache)?;
+    let target = work.path().join("packages");
+    fs::create_dir(&target)?;
+    let mut install = pip("python3", "install");
+    install.args(["--only-binary=:all:", "--platform=any", "--abi=none", "--python-version", PYTHON_VERSION]);
+    install
+        .args(["--no-compile", "--no-warn-conflicts", "--target"])
+        .arg(&target)
+        .arg("--requirement")
+        .arg(&requirements);
+    succeed(install.current_dir(beside)).map_err(|error| explain(error, beside, work.path()))?;
+    refuse_libraries(&target)?;
+    // Launchers, which name this machine's Python.
+    _ = fs::remove_dir_all(target.join("bin"));
+    match fs::rename(&target, &installed) {
+        Err(error) if !installed.exists() => Err(error.into()),
+        _ => Ok(installed),
+    }
+}
+
+/// A package that pip can find for this machine, and not for any machine, has native code.
+fn explain(error: anyhow::Error, beside: &Path, scratch: &Path) -> anyhow::Error {
+    let said = error.to_string();
+    if let Some(line) = said.lines().find(|line| line.ends_with("is not a supported wheel on this platform.")) {
+        return anyhow!(
+            "{} {NEEDS_NATIVE_CODE}",
+            line.split_whitespace().find(|it| it.ends_with(".whl")).unwrap_or(line)
+        );
+    }
+    let Some((_, wanted)) = said.lines().find_map(|line| line.split_once(NOT_FOUND)) else {
+        return error.context("pip failed; fetching packages needs Python 3 and pip");
+    };
+    let mut download = pip("python3", "download");
+    download.args(["--only-binary=:all:", "--no-deps", "--dest"]).arg(scratch).args(["--", wanted]);
+    match succeed(download.current_dir(beside)) {
+        Ok(()) => anyhow!("{wanted} {NEEDS_NATIVE_CODE}"),
+        Err(_) => error.context(format!("pip found no pure-Python wheel of {wanted}")),
+    }
+}
+
+/// Some wheels call themselves pure, and are not.
+fn refuse_libraries(folder: &Path) -> anyhow::Result<()> {
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        let path = entry?.into_path();
+        if path.extension().is_some_and(|ending| ending == "so") {
+            let package = path.strip_prefix(folder)?.iter().next().unwrap_or_default();
+            anyhow::bail!("{} {NEEDS_NATIVE_CODE}", package.display());
+        }
+    }
+    Ok(())
+}
