@@ -43,7 +43,7 @@ demo: build
 	tests/demo.sh $(TARGET)
 
 test: examples test-guests
-	$(TOOL) testbed $(CARGO) test --locked --release --workspace
+	$(TOOL) testbed $(TOOL) languages cargo test --locked --release --workspace
 	$(CARGO) test --locked --manifest-path guest-sdk/examples/Cargo.toml --target-dir $(TARGET)/examples
 
 lint:

@@ -2,6 +2,7 @@
 
 mod advice;
 mod bad_modules;
+mod conformance;
 mod examples;
 mod failures;
 mod formats;
@@ -15,3 +16,4 @@ mod side_files;
 mod site;
 mod store;
 mod streams;
+mod templates;
