@@ -214,7 +214,8 @@ async function upload(files, folder) {
     }
     say(`Uploaded ${count} ${count === 1 ? "file" : "files"}`);
   } catch (error) {
-    throw new Error(`${count} of ${files.length} uploaded. It stopped at ${current}: ${error.message}`);
+    const message = `${count} of ${files.length} uploaded. It stopped at ${current}: ${error.message}`;
+    throw new Error(message, { cause: error });
   } finally {
     removeEventListener("beforeunload", stay);
     await refresh();
