@@ -7,6 +7,11 @@ use serde_json::json;
 use crate::site::{Site, assert_mentions, lines};
 
 #[test]
+fn c_conforms() {
+    check("@conformance-c");
+}
+
+#[test]
 fn rust_conforms() {
     check("@conformance-rust");
 }

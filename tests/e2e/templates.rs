@@ -7,6 +7,11 @@ use std::process::Command;
 use crate::site::{CACHE, PROGRAM, Site, sorted_lines};
 
 #[test]
+fn a_new_c_job_counts_words() {
+    check("c");
+}
+
+#[test]
 fn a_new_rust_job_counts_words() {
     check("rust");
 }

@@ -47,7 +47,7 @@ impl New {
             Template::Python => ("python", &[("python/wasmill/", "wasmill/")], "py"),
             Template::Js => ("js", &[("js/package/", "wasmill/")], "js"),
             Template::Go => ("go", &[("go/", "wasmill/")], "wasm"),
-            Template::C => ("c", &[("c/wasmill.h", "wasmill.h")], "wasm"),
+            Template::C => ("c", &[("c/wasmill", "wasmill")], "wasm"),
         };
         for (path, content) in carried(&format!("templates/{template}/")) {
             let path = self.name.join(path.strip_suffix(".in").unwrap_or(path));
