@@ -1,0 +1,3 @@
+module example/bare
+
+go 1.24
