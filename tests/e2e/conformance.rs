@@ -16,6 +16,11 @@ fn rust_conforms() {
     check("@conformance-rust");
 }
 
+#[test]
+fn go_conforms() {
+    check("@conformance-go");
+}
+
 /// A case's name, and what checks it. That is given the words that run the case's job.
 type Case = (&'static str, fn(&str));
 

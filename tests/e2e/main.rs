@@ -6,6 +6,7 @@ mod conformance;
 mod examples;
 mod failures;
 mod formats;
+mod go;
 mod grid;
 mod inputs;
 mod jobs;

@@ -16,6 +16,11 @@ fn a_new_rust_job_counts_words() {
     check("rust");
 }
 
+#[test]
+fn a_new_go_job_counts_words() {
+    check("go");
+}
+
 /// Does what a user would, with the very command that `new` prints. Returns the folder that holds `word-count`.
 fn check(language: &str) -> Site {
     let site = Site::new();
