@@ -4,6 +4,8 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOL := $(CURDIR)/.ci/tool
 CARGO := $(TOOL) cargo
 WASMILL := $(TARGET)/release/wasmill
+# The tests have the same cache, so each is built once.
+INTERPRETERS := WASMILL_CACHE=$(TARGET)/tmp $(WASMILL) interpreters --into
 WASM := wasm32-unknown-unknown
 EXAMPLES := $(notdir $(patsubst %/Cargo.toml,%,$(wildcard guest-sdk/examples/*/Cargo.toml)))
 GUEST_WORKSPACES := guest-sdk/examples tests/guests
@@ -25,6 +27,7 @@ include $(wildcard guest-sdk/*/rules.mk web/clients/*/rules.mk tests/*/rules.mk)
 # The whole workspace, because one package alone would build wasmtime again with other features.
 build: examples
 	$(CARGO) build --locked --release --workspace
+	$(INTERPRETERS) $(dir $(WASMILL))interpreters
 
 examples:
 	$(call wasm_cargo,build,guest-sdk/examples)
@@ -53,8 +56,6 @@ lint:
 		--target-dir $(TARGET)/examples -- -D warnings
 	$(call wasm_cargo,clippy,tests/guests) -- -D warnings
 	$(call wasm_cargo,clippy,.) --package wasmill-sdk -- -D warnings
-	$(TOOL) ruff check --no-cache tests/bench
-	$(TOOL) ruff format --no-cache --check tests/bench
 	$(TOOL) mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy tests/bench
 	$(TOOL) biome ci --error-on-warnings --indent-style=space --line-width=120 $(SCRIPTS)
 	$(TOOL) shellcheck tests/demo.sh .ci/run .ci/tool
@@ -66,12 +67,13 @@ fuzz:
 
 # All of it, or some parts: make bench PART='workloads native'
 # To time only Wasmill, on some workloads: make bench PART='submit --alone --workloads tiny sort'
-bench: build test-guests
+bench: build test-guests bare
 	$(TOOL) bench-python tests/bench/run.py $(TARGET) $(PART)
 
 dist: build
 	rm -rf $(TARGET)/dist
 	mkdir -p $(TARGET)/dist/$(RELEASE)
 	cp -R $(WASMILL) $(TARGET)/guests README.md CHANGELOG.md LICENSE docs screenshots $(TARGET)/dist/$(RELEASE)/
+	$(INTERPRETERS) $(TARGET)/dist/$(RELEASE)/interpreters
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(RELEASE).tar.gz $(RELEASE)
 	@echo "Packed $(TARGET)/dist/$(RELEASE).tar.gz"

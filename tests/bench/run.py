@@ -21,6 +21,7 @@ import console
 import formats
 import inputs
 import jobs
+import languages
 import peers
 import store
 import tenants
@@ -130,6 +131,9 @@ PARTS: dict[str, Callable[[Wasmill], Rows]] = {
     "jvm": lambda wasmill: beside(peers.ON_JVM, wasmill),
     "formats": formats.speed,
     "readback": formats.read_back,
+    "python": languages.python,
+    "languages": languages.word_counts,
+    "logs": languages.log_parser,
     "submit": jobs.submit,
     "tasks": jobs.tasks,
     "placements": tenants.placements,

@@ -12,6 +12,11 @@ fn c_conforms() {
 }
 
 #[test]
+fn python_conforms() {
+    check("job.py");
+}
+
+#[test]
 fn rust_conforms() {
     check("@conformance-rust");
 }

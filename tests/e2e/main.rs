@@ -13,6 +13,7 @@ mod jobs;
 mod limits;
 mod processes;
 mod properties;
+mod python;
 mod side_files;
 mod site;
 mod store;

@@ -12,6 +12,11 @@ fn a_new_c_job_counts_words() {
 }
 
 #[test]
+fn a_new_python_job_counts_words() {
+    check("python");
+}
+
+#[test]
 fn a_new_rust_job_counts_words() {
     check("rust");
 }

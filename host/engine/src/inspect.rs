@@ -8,7 +8,6 @@ use crate::context::Context;
 
 pub fn run(context: &Context, program: &Program) -> Result<Manifest, Fault> {
     let module = context.supplies.module(program.module.hash)?;
-    module.check_use(program)?;
     if !module.manifest().functions.contains(&Function::Describe) {
         return Ok(module.manifest().clone());
     }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use tempfile::NamedTempFile;
@@ -13,10 +14,10 @@ use wasmill_model::format::Format;
 use wasmill_model::{Size, UserId};
 
 use crate::node::Shared;
-use crate::pack;
 use crate::process::{Interrupter, Process};
 use crate::protocol::{Access, Answer, Assignment, MAX_FILES, Need, Order, Request};
 use crate::provider::{Input, Provider};
+use crate::{modules, pack};
 
 /// For the runtime, its stacks, and the copies of the largest record in the engine's buffers.
 const EXECUTOR_OVERHEAD: Size = Size::mib(2048);
@@ -86,7 +87,7 @@ impl<'a> Slot<'a> {
         let Executor { process, pack, .. } = match &mut self.executor {
             Some(executor) => executor,
             none => none.insert(Executor {
-                process: Process::spawn(&node.config.program, &Access::Read(node.side_files.folder_of(tenant)))?,
+                process: Process::spawn(&node.config.program, &Access::Read(readable(node, tenant)))?,
                 tenant,
                 pack: tempfile::tempfile_in(&node.scratch)?,
             }),
@@ -120,6 +121,10 @@ impl<'a> Slot<'a> {
             }
         }
     }
+}
+
+fn readable(node: &Shared, tenant: UserId) -> Vec<PathBuf> {
+    [node.side_files.folder_of(tenant)].into_iter().chain(modules::cache(node, true)).collect()
 }
 
 impl Handed<'_> {

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 use wasmill_job::{Cause, Fault, Program};
-use wasmill_model::{Blob, Hash, Size, UserId};
+use wasmill_model::{Hash, Size, UserId};
 
 use crate::node::Shared;
 use crate::process::{Interrupter, Process};
@@ -27,6 +27,9 @@ const COMPILE_MEMORY: Size = Size::mib(8192);
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Past this, the modules that were used longest ago leave the cache.
 const MAX_CACHE: Size = Size::mib(1024);
+
+/// Within the cache. Every executor may read it, because wasmtime maps a component only by its path.
+const INTERPRETERS: &str = "interpreters";
 
 type Key = (UserId, Hash);
 
@@ -57,14 +60,14 @@ impl Modules {
         if is_ready() {
             return Ok(());
         }
-        // A cache that cannot be used only costs time.
-        let cache = node.config.cache.as_deref().filter(|cache| is_private_folder(cache));
+        let cache = cache(node, program.language.is_some());
+        let cache = cache.as_deref();
         let name = format!("{}-{}-{:016x}", key.0, module.hash, wasmill_sandbox::compiler_fingerprint()?);
         let path = match cache.and_then(|cache| find(&cache.join(&name))) {
             Some(path) => path,
             None => {
                 let mut code = tempfile::tempfile_in(&node.scratch)?;
-                compile(node, module, provider, &code, interrupter)?;
+                compile(node, program, provider, &code, interrupter)?;
                 let cached = cache.and_then(|cache| keep(&mut code, &cache.join(&name)).ok().inspect(|_| evict(cache)));
                 cached.map_or_else(|| keep(&mut code, &node.scratch.join(&name)), Ok)?
             }
@@ -93,6 +96,12 @@ impl Modules {
     }
 }
 
+/// Where native code is kept. A cache that cannot be used only costs time.
+pub fn cache(node: &Shared, of_interpreters: bool) -> Option<PathBuf> {
+    let cache = node.config.cache.clone().filter(|cache| is_private_folder(cache))?;
+    if of_interpreters { Some(cache.join(INTERPRETERS)).filter(|cache| is_private_folder(cache)) } else { Some(cache) }
+}
+
 /// No user of a grid has the default id.
 fn key(tenant: UserId, program: &Program) -> Key {
     (if program.language.is_some() { UserId::default() } else { tenant }, program.module.hash)
@@ -100,11 +109,12 @@ fn key(tenant: UserId, program: &Program) -> Key {
 
 fn compile(
     node: &Shared,
-    module: &Blob,
+    program: &Program,
     provider: &mut dyn Provider,
     code: &File,
     interrupter: &Interrupter,
 ) -> Result<(), Fault> {
+    let (module, is_interpreter) = (&program.module, program.language.is_some());
     let name = module.file.location.to_string();
     if module.file.len > MAX_MODULE.0 {
         return Err(Cause::Unusable(format!("{name} is larger than a module may be, which is {MAX_MODULE}")).into());
@@ -118,7 +128,7 @@ fn compile(
     source.rewind()?;
     let mut compiler = Process::spawn(&node.config.program, &Access::Nothing)?;
     compiler.begin(COMPILE_MEMORY, COMPILE_TIMEOUT, interrupter)?;
-    compiler.send(&Order::Compile { name: name.clone() }, &[&source, code])?;
+    compiler.send(&Order::Compile { name: name.clone(), is_interpreter }, &[&source, code])?;
     match compiler.receive() {
         Err(_) if compiler.is_late() => Err(Cause::Unusable(format!("{name} did not compile within 5 minutes")).into()),
         answer => answer?,
@@ -156,7 +166,9 @@ fn is_private_folder(cache: &Path) -> bool {
 }
 
 fn evict(cache: &Path) {
-    let listed = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let listed = |folder: &Path| {
+        fs::read_dir(folder).into_iter().flatten().flatten().filter(|it| it.file_name() != INTERPRETERS)
+    };
     let mut entries: Vec<_> =
         listed(cache).filter_map(|entry| Some((entry.metadata().ok()?.mtime(), entry.path()))).collect();
     entries.sort_unstable();

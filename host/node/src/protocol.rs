@@ -25,7 +25,7 @@ const MAX_FRAME_BYTES: u32 = 256 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Access {
     Nothing,
-    Read(PathBuf),
+    Read(Vec<PathBuf>),
     Write(PathBuf),
 }
 
@@ -33,7 +33,7 @@ pub enum Access {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// With the module, and a file for its native code. Answered by a `Result<(), Fault>`.
-    Compile { name: String },
+    Compile { name: String, is_interpreter: bool },
     /// With the archive. Answered by a `Result<u64, Fault>` of the bytes unpacked.
     Unpack { name: String, into: PathBuf, limit: Size },
     /// With the pack of its small inputs. Answered by [`Request`]s.

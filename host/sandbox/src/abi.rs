@@ -19,10 +19,10 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })?;
     linker.func_wrap(MODULE, "count", |mut caller: Caller<State>, name, len, amount: i64| {
         let call = Call::of(&mut caller)?;
-        Ok(call.link.account.count(&text(&call, name, len)?, amount)?)
+        Ok(call.link.account.count(&text_at(&call, name, len)?, amount)?)
     })?;
     linker.func_wrap(MODULE, "fail", |mut caller: Caller<State>, message, len| -> wasmtime::Result<()> {
-        Err(failure(&text(&Call::of(&mut caller)?, message, len)?).into())
+        Err(failure(&text_at(&Call::of(&mut caller)?, message, len)?).into())
     })?;
     Ok(())
 }
@@ -33,7 +33,7 @@ pub fn failure(message: &str) -> Fault {
     Failure { stack: stack.lines().map(str::to_owned).collect(), ..Cause::Error(message.to_owned()).into() }.into()
 }
 
-fn read(mut call: Call, buffer: u32, capacity: u32, header_at: u32) -> Result<u32, Fault> {
+pub fn read(mut call: Call, buffer: u32, capacity: u32, header_at: u32) -> Result<u32, Fault> {
     let buffer = call.range(buffer, capacity, 1)?;
     if call.link.reading != Reading::Offered {
         // Should the source fail, no record is to blame.
@@ -61,11 +61,14 @@ fn emit(call: Call, bytes: (u32, u32), entries: (u32, u32), name: (u32, u32)) ->
         bytes: &call.memory[call.range(bytes.0, bytes.1, 1).map_err(outside)?],
         entries: call.memory[call.range(entries.0, entries.1, Entry::SIZE).map_err(outside)?].as_chunks().0,
     };
-    let output = text(&call, name.0, name.1)?;
+    let output = text_at(&call, name.0, name.1)?;
     Link::emit(call.link.account, call.link.sink, batch, &output)
 }
 
-fn text(call: &Call, address: u32, len: u32) -> Result<String, Fault> {
-    let bytes = &call.memory[call.range(address, len, 1)?];
-    Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_MESSAGE_BYTES)]).into_owned())
+fn text_at(call: &Call, address: u32, len: u32) -> Result<String, Fault> {
+    Ok(text(&call.memory[call.range(address, len, 1)?]))
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_MESSAGE_BYTES)]).into_owned()
 }

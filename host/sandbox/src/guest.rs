@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use wasmill_abi::Header;
 use wasmill_job::{Cause, Fault, Function, ModuleKind, Program};
-use wasmtime::{Instance, Store, Trap, WasmBacktrace};
+use wasmtime::{InstancePre, Store, Trap, WasmBacktrace};
 use wasmtime_wasi::ResourceTableError;
 
-use crate::module::grids_fault;
+use crate::module::{Linked, grids_fault};
 use crate::state::{self, Link, Reading, State};
 use crate::stream::Pipes;
-use crate::{Account, Cursor, Module, Sink, Source, wasi};
+use crate::{Account, Cursor, Module, Sink, Source, component, wasi};
 
 /// A module at work for one task. It starts from a fresh instance, and can reach nothing of another.
 pub struct Guest<'a> {
@@ -19,6 +19,12 @@ pub struct Guest<'a> {
     account: &'a Account<'a>,
     store: Store<State>,
     instance: Option<Instance>,
+}
+
+#[derive(Clone, Copy)]
+enum Instance {
+    Core(wasmtime::Instance),
+    Component(wasmtime::component::Instance),
 }
 
 impl<'a> Guest<'a> {
@@ -30,7 +36,7 @@ impl<'a> Guest<'a> {
         variables: &[(&str, &str)],
     ) -> Result<Self, Fault> {
         let wasi = wasi::context(account, &program.args, variables).map_err(grids_fault)?;
-        let mut store = Store::new(module.linked.module().engine(), State::new(wasi));
+        let mut store = Store::new(module.engine(), State::new(wasi));
         store.limiter(|state| state);
         store.call_hook(state::settle_fuel);
         Ok(Guest { module, program, account, store, instance: None })
@@ -80,10 +86,8 @@ impl<'a> Guest<'a> {
     }
 
     fn cursor(&mut self, reading: Reading, cause: &Cause) -> Cursor {
-        let mut word = [0; 4];
-        let memory = self.instance.and_then(|instance| instance.get_memory(&mut self.store, "memory"));
-        match (reading, memory) {
-            (Reading::Delivered(at), Some(memory)) if memory.read(&self.store, at as usize, &mut word).is_ok() => {
+        match reading {
+            Reading::Delivered(at) if let Some(word) = self.cursor_word(at) => {
                 // A guest gathers its output, so what is wrong there may come from any record so far.
                 let is_in_output = matches!(
                     cause,
@@ -95,9 +99,17 @@ impl<'a> Guest<'a> {
                     record => Cursor::At(if is_in_output { 0 } else { record as usize }..=record as usize),
                 }
             }
-            (Reading::Offered, _) => Cursor::At(0..=0),
+            Reading::Offered => Cursor::At(0..=0),
             _ => Cursor::Outside,
         }
+    }
+
+    fn cursor_word(&mut self, at: u32) -> Option<[u8; 4]> {
+        let bytes = match self.instance? {
+            Instance::Core(it) => it.get_memory(&mut self.store, "memory")?.data(&self.store).get(at as usize..)?,
+            Instance::Component(_) => self.store.data().cursor.as_ref()?.as_le_slice(&self.store),
+        };
+        bytes.first_chunk().copied()
     }
 }
 
@@ -108,22 +120,33 @@ impl Drop for Guest<'_> {
 }
 
 fn call(store: &mut Store<State>, module: &Module, slot: &mut Option<Instance>, export: &str) -> wasmtime::Result<()> {
-    let instance = match *slot {
-        Some(instance) => instance,
-        None => {
-            let instance = *slot.insert(module.linked.instantiate(&mut *store)?);
-            if module.manifest.kind == ModuleKind::Sdk
-                && let Some(initialize) = instance.get_func(&mut *store, "_initialize")
-            {
-                initialize.call(&mut *store, &[], &mut [])?;
-            }
-            instance
-        }
+    let instance = match (*slot, &module.linked) {
+        (Some(instance), _) => instance,
+        (None, Linked::Core(linked)) => start(store, linked, module.manifest.kind, slot)?,
+        (None, Linked::Component(linked)) => *slot.insert(Instance::Component(linked.instantiate(&mut *store)?)),
+    };
+    let instance = match instance {
+        Instance::Core(instance) => instance,
+        Instance::Component(instance) => return component::call(store, instance, export),
     };
     let Ok(function) = instance.get_typed_func::<(), ()>(&mut *store, export) else {
         return Err(Fault::from(Cause::Error("the module declares it, but does not export it".into())).into());
     };
     function.call(store, ())
+}
+
+fn start(
+    store: &mut Store<State>,
+    linked: &InstancePre<State>,
+    kind: ModuleKind,
+    slot: &mut Option<Instance>,
+) -> wasmtime::Result<Instance> {
+    let instance = linked.instantiate(&mut *store)?;
+    *slot = Some(Instance::Core(instance));
+    if let Some(initialize) = instance.get_func(&mut *store, "_initialize").filter(|_| kind == ModuleKind::Sdk) {
+        initialize.call(store, &[], &mut [])?;
+    }
+    Ok(Instance::Core(instance))
 }
 
 fn explain(error: wasmtime::Error, account: &Account) -> Fault {

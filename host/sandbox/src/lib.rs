@@ -5,6 +5,7 @@
 
 mod abi;
 mod account;
+mod component;
 mod guest;
 mod module;
 mod state;

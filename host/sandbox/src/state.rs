@@ -6,8 +6,10 @@ use std::ptr::NonNull;
 
 use wasmill_abi::Batch;
 use wasmill_job::{Cause, Fault};
+use wasmtime::component::WasmList;
 use wasmtime::{CallHook, Caller, Memory, ResourceLimiter, Store, StoreContextMut};
 use wasmtime_wasi::p1::WasiP1Ctx;
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::account::TANK;
 use crate::stream::Pipes;
@@ -18,11 +20,15 @@ use crate::{Account, Sink, Source, malformed};
 const FUEL_PER_CALL: u64 = 2000;
 const FUEL_PER_RECORD: u64 = 10;
 const BYTES_PER_FUEL: u64 = 4;
+/// The log is searched byte by byte for counters.
+const FUEL_PER_LOG_BYTE: u64 = 10;
 
 pub struct State {
     pub wasi: WasiP1Ctx,
     pub descriptors: Descriptors,
     memory: Option<Memory>,
+    /// Where a component keeps it.
+    pub cursor: Option<WasmList<u8>>,
     /// What this store has taken of the task's memory.
     pub held: u64,
     /// The task's fuel that is not in this store, while its guest runs.
@@ -66,10 +72,18 @@ unsafe impl Send for Lent {}
 
 impl State {
     pub fn new(wasi: WasiP1Ctx) -> State {
-        State { wasi, descriptors: Descriptors::default(), memory: None, held: 0, reserve: 0, link: Lent(None) }
+        State {
+            wasi,
+            descriptors: Descriptors::default(),
+            memory: None,
+            cursor: None,
+            held: 0,
+            reserve: 0,
+            link: Lent(None),
+        }
     }
 
-    fn account(&mut self) -> &Account<'_> {
+    pub fn account(&mut self) -> &Account<'_> {
         self.link.borrow().account
     }
 
@@ -80,6 +94,12 @@ impl State {
             self.held += more;
         }
         Ok(within_maximum)
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
     }
 }
 
@@ -99,6 +119,14 @@ impl Link<'_> {
         account.burn(batch.check().map_err(malformed)? / BYTES_PER_FUEL)?;
         if output.is_empty() { sink.accept(batch) } else { sink.accept_named(output, batch) }
     }
+
+    /// Takes standard output or error. An SDK module's output is log too.
+    pub fn write(&mut self, is_stdout: bool, bytes: &[u8]) -> Result<(), Fault> {
+        match &mut self.pipes {
+            Some(pipes) if is_stdout => pipes.write(self.account, self.sink, bytes),
+            _ => self.account.burn(FUEL_PER_LOG_BYTE * bytes.len() as u64).and_then(|()| self.account.log(bytes)),
+        }
+    }
 }
 
 impl<'a> Call<'a> {
@@ -108,7 +136,11 @@ impl<'a> Call<'a> {
         }
         let memory = caller.data().memory.ok_or_else(|| Cause::Trap("it has no `memory`".into()))?;
         let (memory, state) = memory.data_and_store_mut(caller);
-        Ok(Call { memory, wasi: &mut state.wasi, descriptors: &mut state.descriptors, link: state.link.borrow() })
+        Ok(Call::on(state, memory))
+    }
+
+    pub fn on(state: &'a mut State, memory: &'a mut [u8]) -> Call<'a> {
+        Call { memory, wasi: &mut state.wasi, descriptors: &mut state.descriptors, link: state.link.borrow() }
     }
 
     /// Checks that `count` items of `size` bytes from `address` lie in the guest's memory.
@@ -138,6 +170,14 @@ pub fn lend<T>(store: &mut Store<State>, link: &mut Link, run: impl FnOnce(&mut 
     store.data_mut().link.0 = Some(NonNull::from(link).cast());
     let loan = Loan(store);
     run(loan.0)
+}
+
+/// Lends on the link of a component's call, whose lists can be read only through the whole store.
+pub fn with_link<T>(mut store: StoreContextMut<State>, run: impl FnOnce(&StoreContextMut<State>, &mut Link) -> T) -> T {
+    let mut link = Lent(store.data_mut().link.0.take());
+    let result = run(&store, link.borrow());
+    store.data_mut().link = link;
+    result
 }
 
 /// Moves some of the task's fuel into a store whenever its guest runs, and back out whenever the host does.

@@ -30,6 +30,7 @@ mod queues;
 mod rest;
 mod routes;
 mod s3;
+mod scripts;
 mod sso;
 mod transfers;
 mod upkeep;

@@ -53,14 +53,15 @@ pub fn confine(access: &Access) -> io::Result<bool> {
 fn restrict_files(access: &Access) -> Result<bool, Box<dyn std::error::Error + Send + Sync>> {
     let read = AccessFs::ReadFile | AccessFs::ReadDir;
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V5))?.create()?;
-    let granted = match access {
-        Access::Nothing => None,
-        Access::Read(folder) => Some((folder, read)),
-        Access::Write(folder) => {
-            Some((folder, read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::MakeDir))
-        }
+    let (folders, rights) = match access {
+        Access::Nothing => (&[][..], read),
+        Access::Read(folders) => (&folders[..], read),
+        Access::Write(folder) => (
+            std::slice::from_ref(folder),
+            read | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::MakeReg | AccessFs::MakeDir,
+        ),
     };
-    if let Some((folder, rights)) = granted {
+    for folder in folders {
         ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(folder)?, rights))?;
     }
     Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
@@ -103,7 +104,10 @@ mod tests {
         }
         let own_process = process::getpid();
         let confined = || {
-            assert!(restrict_files(&Access::Read(granted.path().to_owned())).unwrap(), "this kernel lacks Landlock");
+            assert!(
+                restrict_files(&Access::Read(vec![granted.path().to_owned()])).unwrap(),
+                "this kernel lacks Landlock"
+            );
             seccompiler::apply_filter(&filter().unwrap()).unwrap();
             assert_eq!(fs::read(granted.path().join("file")).unwrap(), b"content");
             assert!(fs::read(other.path().join("file")).is_err());

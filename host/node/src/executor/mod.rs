@@ -42,10 +42,10 @@ fn obey(channel: &Rc<Channel>) -> io::Result<()> {
         let (order, mut files) = channel.receive()?;
         let mut file = || files.pop().ok_or(io::ErrorKind::InvalidInput);
         match order {
-            Order::Compile { name } => {
+            Order::Compile { name, is_interpreter } => {
                 let (mut code, mut wasm) = (file()?, Vec::new());
                 file()?.read_to_end(&mut wasm)?;
-                let compiled = wasmill_sandbox::compile(&name, &wasm);
+                let compiled = wasmill_sandbox::compile(&name, &wasm, is_interpreter);
                 channel.send(&compiled.and_then(|compiled| code.write_all(&compiled).map_err(Fault::from)), &[])?;
             }
             Order::Unpack { name, into, limit } => channel.send(&unpack::unpack(&name, file()?, &into, limit), &[])?,

@@ -94,7 +94,11 @@ pub fn charge_for_read(call: &Call, errno: i32, buffers: u32, done: u32) -> Resu
 }
 
 fn charge_for_lookup(call: &Call, path_len: i32) -> Result<(), Fault> {
-    call.link.account.burn(FUEL_PER_LOOKUP + FUEL_PER_PATH_BYTE * u64::from(path_len as u32))
+    call.link.account.burn(lookup_fuel(path_len as u32 as usize))
+}
+
+pub fn lookup_fuel(path_len: usize) -> u64 {
+    FUEL_PER_LOOKUP + FUEL_PER_PATH_BYTE * path_len as u64
 }
 
 /// Keeps a file's type and a regular file's size. Times are zero, and inodes count up as they are met.
@@ -161,7 +165,7 @@ fn list(call: &mut Call, fd: i32) -> wasmtime::Result<Result<Vec<Vec<u8>>, i32>>
 }
 
 impl Descriptors {
-    fn inode(&mut self, real: u64) -> u64 {
+    pub fn inode(&mut self, real: u64) -> u64 {
         let next = self.inodes.len() as u64 + 1;
         *self.inodes.entry(real).or_insert(next)
     }

@@ -1,8 +1,8 @@
 //! WASI preview 1, from `wasmtime-wasi`, less all that could differ between hosts or take time unpaid.
 
-mod files;
+pub mod files;
 mod stdio;
-mod time;
+pub mod time;
 
 use std::collections::HashMap;
 
@@ -10,6 +10,7 @@ use wasmill_job::{Cause, Fault};
 use wasmtime::{Caller, Linker};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as stock, WasiSnapshotPreview1};
+use wasmtime_wasi::p2::bindings::sync::filesystem::types::DirectoryEntry;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiView};
 
 use crate::Account;
@@ -30,16 +31,24 @@ pub struct Descriptors {
     inodes: HashMap<u64, u64>,
     /// The folder that is being read, and its entries.
     listed: Option<(i32, Vec<Vec<u8>>)>,
+    /// What is left of the folders that a component is reading, from the last name to the first.
+    pub listings: HashMap<u32, Vec<DirectoryEntry>>,
 }
 
 impl Default for Descriptors {
     fn default() -> Self {
-        Descriptors { stdio: [Some(0), Some(1), Some(2)], inodes: HashMap::new(), listed: None }
+        Descriptors {
+            stdio: [Some(0), Some(1), Some(2)],
+            inodes: HashMap::new(),
+            listed: None,
+            listings: HashMap::new(),
+        }
     }
 }
 
 pub fn context(account: &Account, args: &[String], variables: &[(&str, &str)]) -> wasmtime::Result<WasiP1Ctx> {
     let mut builder = WasiCtx::builder();
+    builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
     builder.allow_blocking_current_thread(true).arg("wasmill").args(args).envs(variables);
     for (name, value) in &account.settings.params {
         builder.env(name, value);
@@ -61,18 +70,17 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     linker.func_wrap(MODULE, "random_get", |mut caller: Caller<State>, buffer, len| {
         let call = Call::of(&mut caller)?;
         let buffer = call.range(buffer, len, 1)?;
-        call.link.account.burn(2 * u64::from(len))?;
-        call.link.account.fill_random(&mut call.memory[buffer])?;
+        fill_random(call.link.account, &mut call.memory[buffer])?;
         Ok(SUCCESS)
     })?;
     linker.func_wrap(MODULE, "environ_get", |mut caller: Caller<State>, pointers, strings| {
         let mut call = Call::of(&mut caller)?;
-        charge_for_environment(&call)?;
+        charge_for_environment(call.link.account)?;
         call.stock(async |wasi, memory| stock::environ_get(wasi, memory, pointers, strings))
     })?;
     linker.func_wrap(MODULE, "environ_sizes_get", |mut caller: Caller<State>, count, bytes| {
         let mut call = Call::of(&mut caller)?;
-        charge_for_environment(&call)?;
+        charge_for_environment(call.link.account)?;
         call.stock(async |wasi, memory| stock::environ_sizes_get(wasi, memory, count, bytes))
     })?;
     linker.func_wrap(MODULE, "proc_exit", |status: i32| -> wasmtime::Result<()> {
@@ -81,9 +89,14 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     Ok(())
 }
 
-fn charge_for_environment(call: &Call) -> Result<(), Fault> {
-    let params = call.link.account.settings.params.iter();
-    call.link.account.burn(params.map(|(name, value)| (200 + name.len() + value.len()) as u64).sum())
+pub fn fill_random(account: &Account, bytes: &mut [u8]) -> Result<(), Fault> {
+    account.burn(2 * bytes.len() as u64)?;
+    account.fill_random(bytes)
+}
+
+pub fn charge_for_environment(account: &Account) -> Result<(), Fault> {
+    let params = account.settings.params.iter();
+    account.burn(params.map(|(name, value)| (200 + name.len() + value.len()) as u64).sum())
 }
 
 impl Call<'_> {

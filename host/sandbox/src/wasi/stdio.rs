@@ -10,8 +10,6 @@ use crate::state::{Call, State};
 
 /// Linux's own limit.
 const MAX_BUFFERS: u32 = 1024;
-/// The log is searched byte by byte for counters.
-const FUEL_PER_LOG_BYTE: u64 = 10;
 
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     linker.func_wrap(
@@ -71,21 +69,17 @@ fn read(mut call: Call, buffers: u32, count: u32, done: u32) -> Result<i32, Faul
     Ok(SUCCESS)
 }
 
-/// An SDK module's standard output is log too.
 fn write(mut call: Call, is_stdout: bool, buffers: u32, count: u32, done: u32) -> Result<i32, Fault> {
     if count > MAX_BUFFERS {
         return Ok(INVALID);
     }
-    let (account, mut written) = (call.link.account, 0u32);
-    account.burn(10 * u64::from(count))?;
+    let mut written = 0u32;
+    call.link.account.burn(10 * u64::from(count))?;
     for entry in call.range(buffers, count, 8)?.step_by(8) {
         let bytes = &call.memory[buffer_at(&call, entry)?];
         let Some(total) = written.checked_add(bytes.len() as u32) else { break };
         written = total;
-        match &mut call.link.pipes {
-            Some(pipes) if is_stdout => pipes.write(account, call.link.sink, bytes)?,
-            _ => account.burn(FUEL_PER_LOG_BYTE * bytes.len() as u64).and_then(|()| account.log(bytes))?,
-        }
+        call.link.write(is_stdout, bytes)?;
     }
     call.write(done, &written.to_le_bytes())?;
     Ok(SUCCESS)

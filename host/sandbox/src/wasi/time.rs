@@ -8,7 +8,7 @@ use crate::Account;
 use crate::state::{Call, State};
 
 /// Each reading moves the clock on by this, so that no two are equal and a busy wait ends.
-const TICK_NANOS: u64 = 1000;
+pub const TICK_NANOS: u64 = 1000;
 /// The monotonic clocks start here, because some runtimes take a zero for a fault.
 const UPTIME_NANOS: u64 = 1_000_000_000;
 
@@ -16,13 +16,17 @@ const SUBSCRIPTION_BYTES: usize = 48;
 const EVENT_BYTES: usize = 32;
 const MAX_SUBSCRIPTIONS: u32 = 1024;
 
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Wall,
+    Steady,
+}
+
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     linker.func_wrap(MODULE, "clock_time_get", |mut caller: Caller<State>, clock: u32, _precision: u64, time| {
         let mut call = Call::of(&mut caller)?;
-        let account = call.link.account;
-        let Some(now) = now(account, clock.into()) else { return Ok(INVALID) };
-        pass(account, TICK_NANOS);
-        call.write(time, &now.to_le_bytes())?;
+        let Some(clock) = Clock::numbered(clock.into()) else { return Ok(INVALID) };
+        call.write(time, &read(call.link.account, clock).to_le_bytes())?;
         Ok(SUCCESS)
     })?;
     linker.func_wrap(MODULE, "clock_res_get", |mut caller: Caller<State>, _clock: u32, resolution| {
@@ -37,16 +41,28 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     Ok(())
 }
 
-fn now(account: &Account, clock: u64) -> Option<u64> {
-    let start = match clock {
-        0 => account.settings.time,
-        1..=3 => UPTIME_NANOS,
-        _ => return None,
-    };
-    Some(start.saturating_add(account.elapsed.get()))
+impl Clock {
+    fn numbered(id: u64) -> Option<Clock> {
+        [Clock::Wall, Clock::Steady, Clock::Steady, Clock::Steady].get(id as usize).copied()
+    }
 }
 
-fn pass(account: &Account, nanos: u64) {
+/// What a guest is told.
+pub fn read(account: &Account, clock: Clock) -> u64 {
+    let now = now(account, clock);
+    pass(account, TICK_NANOS);
+    now
+}
+
+pub fn now(account: &Account, clock: Clock) -> u64 {
+    let start = match clock {
+        Clock::Wall => account.settings.time,
+        Clock::Steady => UPTIME_NANOS,
+    };
+    start.saturating_add(account.elapsed.get())
+}
+
+pub fn pass(account: &Account, nanos: u64) {
     account.elapsed.update(|elapsed| elapsed.saturating_add(nanos));
 }
 
@@ -73,7 +89,8 @@ fn poll(mut call: Call, subscriptions: u32, events: u32, count: u32, done: u32) 
 fn wait(account: &Account, subscription: &[u8; SUBSCRIPTION_BYTES]) -> Option<u64> {
     match subscription[8] {
         0 => {
-            let (now, timeout) = (now(account, number(&subscription[16..20]))?, number(&subscription[24..32]));
+            let (now, timeout) =
+                (now(account, Clock::numbered(number(&subscription[16..20]))?), number(&subscription[24..32]));
             let is_absolute = subscription[40] & 1 == 1;
             Some(if is_absolute { timeout.saturating_sub(now) } else { timeout })
         }

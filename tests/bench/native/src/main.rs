@@ -45,7 +45,7 @@ fn main() -> anyhow::Result<()> {
     let [wasm, text] = [1, 2].map(|index| std::env::args().nth(index).context("usage: WORDCOUNT.wasm TEXT"));
     let (wasm, text) = (fs::read(wasm?)?, File::open(text?)?);
     let (sandbox, mut code) = (Sandbox::new()?, tempfile::tempfile()?);
-    code.write_all(&wasmill_sandbox::compile("wordcount", &wasm)?)?;
+    code.write_all(&wasmill_sandbox::compile("wordcount", &wasm, false)?)?;
     #[allow(unsafe_code)]
     // SAFETY: the file has no name, and holds what `compile` returned.
     let module = unsafe { sandbox.load("wordcount", code) }?;
