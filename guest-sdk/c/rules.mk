@@ -21,11 +21,12 @@ $(TARGET)/guests/wordcount-c.wasm $(TARGET)/test-guests/conformance-c.wasm $(TAR
 # All else that is C or C++ is built with warnings as errors.
 lint-c: $(TARGET)/bare/wordcount-c.wasm
 	$(CC) -std=c11 $(C_WARNINGS) -I$(C_SDK) -fsyntax-only guest-sdk/templates/c/*.c
-	$(CXX) -std=c++20 $(C_WARNINGS) -I$(C_SDK) -fsyntax-only -x c++ guest-sdk/templates/c/*.c
+	$(TOOL) zig c++ --target=wasm32-wasi -msimd128 -fno-exceptions -std=c++20 $(C_WARNINGS) -I$(C_SDK) \
+		-c -x c++ guest-sdk/templates/c/job.c -o $(TARGET)/bare/layer.o
 
 test-c:
 	mkdir -p $(TARGET)/c
 	$(CC) -std=c11 $(C_NATIVE) $(C_SDK)/tests/sdk.c -o $(TARGET)/c/sdk
-	$(CXX) -std=c++20 $(C_NATIVE) $(C_SDK)/tests/layer.cpp -o $(TARGET)/c/layer
+	$(CXX) -std=c++20 $(C_WARNINGS) -I$(C_SDK) $(C_SDK)/tests/layer.cpp -o $(TARGET)/c/layer
 	$(TARGET)/c/sdk guest-sdk/abi/vectors.tsv
 	$(TARGET)/c/layer

@@ -30,15 +30,18 @@
 #include <string_view>
 #include <utility>
 #define WM_EXTERN extern "C"
-#define WM_OPTIONAL                                                                                                    \
-  {                                                                                                                    \
-  }
+#define WM_OPTIONAL = {}
 #else
 #define WM_EXTERN extern
 #define WM_OPTIONAL
 #endif
 
+// With no lines of their own, so that a stack names the job's line that called them.
+#ifdef __clang__
+#define WM_INLINE static inline __attribute__((always_inline, nodebug))
+#else
 #define WM_INLINE static inline __attribute__((always_inline))
+#endif
 #define WM_APART static __attribute__((noinline, unused))
 #define WM_PRINTF __attribute__((format(printf, 1, 2)))
 #define WM_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -241,6 +244,26 @@ static inline bool wm_same_letters(wm_text a, wm_text b) {
   for (size_t at = 0; at < wm_size(a); at++) {
     int one = wm_data(a)[at], other = wm_data(b)[at], small = one | 32;
     if (one != other && (small != (other | 32) || small < 'a' || small > 'z')) return false;
+  }
+  return true;
+}
+
+// The length of the UTF-8 character at `at`. If there is none, minus the number of bytes that began like one.
+static inline int wm_character(const uint8_t *at, const uint8_t *end) {
+  int len = *at < 0x80 ? 1 : *at < 0xc2 ? -1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf5 ? 4 : -1;
+  // The second byte's range shuts out overlong forms, surrogates and all above U+10FFFF.
+  int low = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80, high = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
+  for (int next = 1; next < len; next++, low = 0x80, high = 0xbf)
+    if (at + next == end || at[next] < low || at[next] > high) return -next;
+  return len;
+}
+
+static inline bool wm_is_utf8(wm_text text) {
+  const uint8_t *at = (const uint8_t *)wm_data(text), *end = at + wm_size(text);
+  for (int len = 0; at < end; at += len) {
+    uint64_t word = UINT64_MAX;
+    if (end - at >= 8) memcpy(&word, at, 8);
+    if ((len = word & 0x8080808080808080u ? wm_character(at, end) : 8) < 0) return false;
   }
   return true;
 }
@@ -1181,7 +1204,7 @@ WM_APART char *wm_read_file(const char *path, size_t *len) {
   if (!file) return NULL;
   long size = fseek(file, 0, SEEK_END) ? -1 : ftell(file);
   char *bytes = size < 0 || fseek(file, 0, SEEK_SET) ? NULL : (char *)wm_allocate(NULL, (size_t)size + 1);
-  if (bytes) bytes[ *len = fread(bytes, 1, (size_t)size, file)] = 0;
+  if (bytes) *len = fread(bytes, 1, (size_t)size, file), bytes[*len] = 0;
   if (ferror(file)) free(bytes), bytes = NULL;
   fclose(file);
   return bytes;
@@ -1246,8 +1269,8 @@ typedef enum { WM_NO_COMBINER, WM_SUM, WM_COUNT, WM_MIN, WM_MAX } wm_combiner;
 typedef enum { WM_ORDER_UNSAID, WM_ORDER_KEY, WM_ORDER_NONE, WM_ORDER_TOTAL } wm_order;
 typedef enum { WM_DESCRIBE, WM_MAP, WM_COMBINE, WM_REDUCE, WM_PARTITION } wm_function;
 
-// It needs `map` or `map_rows`. With nothing more, the records are sorted by key and written.
-typedef struct {
+// With only `map` or `map_rows`, the records are sorted by key and written.
+typedef struct wm_job {
   // Each task calls its `before` and `after` once, and they may emit.
   void (*before_map)(void) WM_OPTIONAL;
   void (*map)(wm_text line) WM_OPTIONAL;
@@ -1270,12 +1293,12 @@ typedef struct {
 WM_APART void wm_describe(wm_job job) {
   static const char *const combiners[] = {"", "sum", "count", "min", "max"}, *const orders[] = {"", "key", "none",
                                                                                                 "total"};
-  if (!job.map == !job.map_rows) wm_fail("a job needs either `map` or `map_rows`");
+  if (job.map && job.map_rows) wm_fail("a job cannot have both `map` and `map_rows`");
   if (job.combine && job.combiner) wm_fail("a job cannot have both `combine` and `combiner`");
   if (job.map_only && job.reducers) wm_fail("a job cannot have both `map_only` and `reducers`");
   if (!job.reduce && (job.before_reduce || job.after_reduce))
     wm_fail("`before_reduce` and `after_reduce` need a `reduce`");
-  wm_emit("function", "map");
+  if (job.map || job.map_rows) wm_emit("function", "map");
   if (job.combine) wm_emit("function", "combine");
   if (job.reduce) wm_emit("function", "reduce");
   if (job.partition) wm_emit("function", "partition");

@@ -14,7 +14,7 @@
 
 #include "wasmill.h"
 
-typedef struct {
+typedef struct wm_setting {
   // The lines of one file, which is called `input`.
   const char *input WM_OPTIONAL;
   // wm_named(path, lines, …), for several files. Each is an --input of its own.
@@ -137,26 +137,16 @@ static inline void wm_print_float(wm_buffer *out, double number, bool as_json) {
   else wm_print(out, "%.*f", decimals > exponent ? decimals - exponent : 1, number);
 }
 
-// The length of the UTF-8 character at `at`, or 0 if there is none.
-static inline size_t wm_character(const uint8_t *at, const uint8_t *end) {
-  size_t len = *at < 0x80 ? 1 : *at < 0xc2 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf5 ? 4 : 0;
-  if (len > (size_t)(end - at)) return 0;
-  for (size_t next = 1; next < len; next++)
-    if (at[next] >> 6 != 2) return 0;
-  bool is_too_long = (*at == 0xe0 && at[1] < 0xa0) || (*at == 0xf0 && at[1] < 0x90);
-  return is_too_long || (*at == 0xed && at[1] > 0x9f) || (*at == 0xf4 && at[1] > 0x8f) ? 0 : len;
-}
-
 static inline void wm_print_string(wm_buffer *out, wm_text text) {
   static const char specials[] = "\"\\\n\r\t";
   wm_append_byte(out, '"');
   for (const uint8_t *at = (const uint8_t *)wm_data(text), *end = at + wm_size(text); at < end;) {
     const char *special = (const char *)memchr(specials, *at, 5);
-    size_t len = wm_character(at, end);
+    int len = wm_character(at, end);
     if (special) wm_print(out, "\\%c", "\"\\nrt"[special - specials]);
-    else if (*at < ' ' || !len) wm_print(out, "\\u%04x", len ? *at : 0xdc00u | *at);
-    else wm_append(out, (const char *)at, len);
-    at += len ? len : 1;
+    else if (*at < ' ' || len < 0) wm_print(out, "\\u%04x", len > 0 ? *at : 0xdc00u | *at);
+    else wm_append(out, (const char *)at, (size_t)len);
+    at += len > 0 ? len : 1;
   }
   wm_append_byte(out, '"');
 }
@@ -385,6 +375,7 @@ WM_APART void wm_run_job(void) {
   wm_value combiner = wm_declared(declared, "combiner", NULL), reducers = wm_declared(declared, "reducers", NULL);
   bool is_map_only = reducers.type && !reducers.bits;
   bool is_parted = !is_map_only && wm_declared(declared, "function", "partition").type;
+  if (!wm_declared(declared, "function", "map").type) wm_fail("a job needs either `map` or `map_rows`");
   if (!wm_declared(declared, "input", "rows").type != !wm_world.setting.rows.type)
     wm_fail("give a job that has `map_rows` rows, and one that has `map` input");
   wm_records records = wm_run(WM_MAP, wm_read_inputs(wm_world.setting));

@@ -17,6 +17,11 @@ fn python_conforms() {
 }
 
 #[test]
+fn javascript_conforms() {
+    check("job.js");
+}
+
+#[test]
 fn rust_conforms() {
     check("@conformance-rust");
 }

@@ -9,6 +9,7 @@ mod formats;
 mod go;
 mod grid;
 mod inputs;
+mod javascript;
 mod jobs;
 mod limits;
 mod processes;

@@ -17,6 +17,19 @@ fn a_new_python_job_counts_words() {
 }
 
 #[test]
+fn a_new_typescript_job_counts_words_and_may_use_npm_packages() {
+    let site = check("js");
+    site.write("upper/package.json", r#"{ "name": "upper", "version": "1.0.0" }"#);
+    site.write("upper/index.js", "module.exports = (text) => text.toUpperCase();");
+    let job = "import { job } from 'wasmill';\nimport upper from 'upper';\ninterface Gone {}\n\
+               export default job({ map(line: string) {\n  throw new Error(upper(line));\n} });\n";
+    site.write("word-count/src/job.ts", job);
+    shell(&site, "cd word-count && npm install --prefer-offline --no-audit --install-links ../upper && make");
+    site.write("in", "quiet\n");
+    crate::site::assert_mentions(&site.fail("word-count/word-count.js"), &["Error: QUIET", "map (src/job.ts:5:"]);
+}
+
+#[test]
 fn a_new_rust_job_counts_words() {
     check("rust");
 }

@@ -95,7 +95,7 @@ impl wasmill_coordinator::Workshop for Workshop {
 fn sources(language: Language) -> (&'static str, impl Iterator<Item = (&'static str, &'static [u8])>) {
     let (folder, own): (_, &[_]) = match language {
         Language::Python => ("python", &["python/interpreter/", "python/wasmill/"]),
-        Language::JavaScript => ("js", &["js/interpreter/"]),
+        Language::JavaScript => ("js", &["js/interpreter/", "js/package/lib/"]),
     };
     (folder, carried("").filter(|(path, _)| path.starts_with("c/") || own.iter().any(|it| path.starts_with(it))))
 }

@@ -1,0 +1,8 @@
+import { emit, job, words } from "wasmill";
+
+export default job({
+  map(line) {
+    for (const word of words(line)) emit(word, 1);
+  },
+  combiner: "sum",
+});
