@@ -25,6 +25,16 @@ const (
 
 // decode reads a field into the variable at this address.
 func (l *layout) decode(at unsafe.Pointer, field abi.Field) error {
+	if l.form == formString && field.Kind == abi.Bytes {
+		*(*string)(at) = field.Data
+		return nil
+	}
+	if l.form == formInt && l.size == 8 && !l.isDuration {
+		if n, isPlain := plainInt(field); isPlain {
+			*(*int64)(at) = n
+			return nil
+		}
+	}
 	token := tagged.Open(field)
 	switch isSlice := l.length < 0; {
 	case l.form == formItem:
@@ -39,15 +49,15 @@ func (l *layout) decode(at unsafe.Pointer, field abi.Field) error {
 	case token.Tag == tagged.String:
 		return l.decodeText(at, token.Text)
 	case token.Tag == tagged.List && l.form == formList:
-		return l.decodeList(at, token.Rest)
+		return l.decodeList(at, token.Text)
 	case token.Tag == tagged.List && l.form == formStruct:
-		return l.decodeByPosition(at, token.Rest)
+		return l.decodeByPosition(at, token.Text)
 	case token.Tag == tagged.Object && l.form == formStruct:
-		return l.decodeByName(at, token.Rest)
+		return l.decodeByName(at, token.Text)
 	case token.Tag == tagged.Object && l.form == formMap:
-		return l.decodeMap(at, token.Rest)
+		return l.decodeMap(at, token.Text)
 	case token.Tag == tagged.Object && l.of == reflect.TypeFor[Object]():
-		return decodeObject((*Object)(at), token.Rest)
+		return decodeObject((*Object)(at), token.Text)
 
 	case token.Tag == tagged.Null && l.form == formMap:
 		*(*unsafe.Pointer)(at) = nil
@@ -92,7 +102,7 @@ func (l *layout) decodeText(at unsafe.Pointer, text string) error {
 		copy(unsafe.Slice((*byte)(at), l.length), text)
 	case l.form == formTime:
 		*(*time.Time)(at), err = time.Parse(time.RFC3339, trimmed)
-	case l.of == reflect.TypeFor[time.Duration]():
+	case l.isDuration:
 		*(*time.Duration)(at), err = time.ParseDuration(trimmed)
 	case l.form == formInt:
 		var n int64
@@ -206,7 +216,10 @@ func (l *layout) clearRest(at unsafe.Pointer, filled []likeness) (string, bool) 
 }
 
 func (f *structField) decode(within unsafe.Pointer, item abi.Field) error {
-	return aboutField(f.name, f.layout.decode(unsafe.Add(within, f.offset), item))
+	if err := f.layout.decode(unsafe.Add(within, f.offset), item); err != nil {
+		return aboutField(f.name, err)
+	}
+	return nil
 }
 
 func (l *layout) decodeMap(at unsafe.Pointer, data string) error {
@@ -250,11 +263,11 @@ func decodeAny(into *any, token tagged.Token) (err error) {
 		*into = token.Text
 	case tag == tagged.List:
 		var tuple Tuple
-		err = layoutOf(reflect.TypeFor[Tuple]()).decodeList(unsafe.Pointer(&tuple), token.Rest)
+		err = layoutOf(Tuple{}).decodeList(unsafe.Pointer(&tuple), token.Text)
 		*into = tuple
 	case tag == tagged.Object:
 		var object Object
-		err = decodeObject(&object, token.Rest)
+		err = decodeObject(&object, token.Text)
 		*into = object
 	default:
 		return mismatch("a type that Go has", token)

@@ -35,9 +35,11 @@ type Emitter struct {
 	entries [maxEntries]abi.Entry
 }
 
+var stringType, intType = typeOf(""), typeOf(0)
+
 var smallIntItems = func() (items [2 * smallInts]byte) {
 	for n := range smallInts {
-		tagged.AppendUint(items[2*n:2*n], uint64(n))
+		copy(items[2*n:], tagged.AppendInt(nil, int64(n)))
 	}
 	return items
 }()
@@ -51,19 +53,19 @@ var smallIntItems = func() (items [2 * smallInts]byte) {
 // Keys sort by value: numbers as numbers, strings by their bytes, and slices and structs item by item. Give all of a
 // job's keys one type: 1, 1.0 and "1" are three keys.
 func (e *Emitter) Emit(key, value any) {
-	// Calls are dear in Go's WebAssembly, so a record whose bytes all lie in the slab already makes none.
-	if text, is := key.(string); is && e.count < e.room && e.holds(text) {
-		entry := &e.entries[uint(e.count)%maxEntries]
-		entry.Key = e.span(text)
-		if n, is := value.(int); is && uint(n-1) < smallInts-1 {
-			entry.Value = abi.NewSpan(2*n, 2, abi.Tagged)
-			e.count++
-			return
-		}
-		if text, is := value.(string); is && e.holds(text) {
-			entry.Value = e.span(text)
-			e.count++
-			return
+	// Calls and jumps are dear in Go's WebAssembly, and a type assertion is a jump. A record whose bytes all lie in the
+	// slab already gets by with neither.
+	if count := e.count; typeOf(key) == stringType && count < e.room {
+		entry, text := &e.entries[uint(count)%maxEntries], *(*string)(dataOf(key))
+		if entry.Key = e.span(text); e.holds(text) {
+			if typeOf(value) == intType && uint(*(*int)(dataOf(value))-1) < smallInts-1 {
+				entry.Value, e.count = abi.NewSpan(2**(*int)(dataOf(value)), 2, abi.Tagged), count+1
+				return
+			}
+			if typeOf(value) == stringType && e.holds(*(*string)(dataOf(value))) {
+				entry.Value, e.count = e.span(*(*string)(dataOf(value))), count+1
+				return
+			}
 		}
 	}
 	e.EmitTo("", key, value)
@@ -71,7 +73,7 @@ func (e *Emitter) Emit(key, value any) {
 
 // EmitTo writes a record straight to the folder output, within the job's output.
 func (e *Emitter) EmitTo(output string, key, value any) {
-	if output != e.output {
+	if len(output)|len(e.output) != 0 && output != e.output {
 		e.flush()
 		if e.output, e.room = strings.Clone(output), 0; output == "" {
 			e.room = maxEntries
@@ -108,6 +110,10 @@ func (e *Emitter) sendAlone(room []byte, key, value any) {
 // frame places a key or a value, which it appends to the arena unless it lies in the input.
 func (e *Emitter) frame(arena []byte, v any, isKey bool) ([]byte, abi.Span) {
 	start, kind := len(arena), abi.Bytes
+	if typeOf(v) == intType {
+		arena = tagged.AppendInt(arena, int64(*(*int)(dataOf(v))))
+		return arena, abi.NewSpan(start, len(arena)-start, abi.Tagged)
+	}
 	text, isText := textOf(v)
 	switch {
 	case isText && e.holds(text):
@@ -140,8 +146,6 @@ func appendField(b []byte, v any, isKey bool) ([]byte, abi.Kind) {
 		switch v := v.(type) {
 		case nil:
 			return b, abi.Absent
-		case int:
-			return tagged.AppendInt(b, int64(v)), abi.Tagged
 		case Item:
 			if v.field.Kind == abi.Absent {
 				return b, abi.Absent
@@ -154,7 +158,8 @@ func appendField(b []byte, v any, isKey bool) ([]byte, abi.Kind) {
 	b = encoder{ordered: isKey}.append(b, v)
 	if tag := b[start]; tag == tagged.String || tag == tagged.Sized {
 		// Text is the same key whatever its type in Go.
-		return append(b[:start], tagged.Next(view(b[start:])).Text...), abi.Bytes
+		text, _ := tagged.Next(view(b[start:]))
+		return append(b[:start], text.Text...), abi.Bytes
 	}
 	return b, abi.Tagged
 }

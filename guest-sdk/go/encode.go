@@ -98,7 +98,7 @@ func (e encoder) append(b []byte, v any) []byte {
 	case SortedValue:
 		panic(misplacedSort)
 	}
-	l, at := layoutOf(reflect.TypeOf(v)), dataOf(v)
+	l, at := layoutOf(v), dataOf(v)
 	if l.isDirect {
 		word := at
 		return e.appendAt(b, l, hide(unsafe.Pointer(&word)))

@@ -222,6 +222,7 @@ func TestReadingConvertsOrSaysWhyNot(t *testing.T) {
 		{read[bool]("TRUE"), "true"},
 		{read[bool]("1"), `"1" is not a valid bool`},
 		{read[string](1), "expected string, and found the integer 1"},
+		{read[time.Duration]("5"), `"5" is not a valid time.Duration`},
 		{read[time.Duration]("1s"), "1000000000"},
 		{read[time.Time]("2030-01-02T03:04:05+01:00"), "2030-01-02T02:04:05.000000000Z"},
 		{read[[2]int](Tuple{1}), "expected 2 items, and found 1"},

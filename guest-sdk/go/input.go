@@ -17,29 +17,29 @@ const minInputBytes = 64 << 10
 type input struct {
 	header abi.Header
 	// room is what is left of the slab.
-	room    []byte
-	bytes   string
+	room []byte
+	*batch
 	entries []abi.Entry
-	origin  *origin
 	out     Emitter
 }
 
-// An origin is the file that a batch is from.
-type origin struct {
+// A batch is the bytes of some records, and the file that they are from.
+type batch struct {
+	bytes string
 	input int
 	path  string
 }
 
 // Input returns the position of the --input flag that the record came from, from 0.
-func (o *origin) Input() int { return o.input }
+func (b *batch) Input() int { return b.input }
 
 // Path returns the path of the record's file, relative to its input.
-func (o *origin) Path() string { return o.path }
+func (b *batch) Path() string { return b.path }
 
 // Partition returns the value of the folder key=value in the record's path, if there is one and it is not null.
-func (o *origin) Partition(key string) (string, bool) {
+func (b *batch) Partition(key string) (string, bool) {
 	value, found := "", false
-	for folder := range Fields(o.path[:max(0, strings.LastIndexByte(o.path, '/'))], '/') {
+	for folder := range Fields(b.path[:max(0, strings.LastIndexByte(b.path, '/'))], '/') {
 		if name, text, is := strings.Cut(folder, "="); is && name != "" && strings.EqualFold(unescapePath(name), key) {
 			value, found = text, true
 		}
@@ -81,21 +81,18 @@ func (in *input) advance() bool {
 	if size == 0 {
 		return false
 	}
-	batch, header := in.room[:size], in.header
+	bytes, header := view(in.room[:size]), &in.header
 	in.room = in.room[alignUp(size):]
-	in.bytes = view(batch)
-	in.entries = unsafe.Slice((*abi.Entry)(unsafe.Pointer(unsafe.SliceData(batch[header.EntriesAt:]))), header.Count)
-	path := in.bytes[header.EntriesAt+header.Count*abi.EntryBytes:][:header.PathLen]
-	if in.origin == nil || *in.origin != (origin{int(header.Input), path}) {
-		// A copy, because jobs keep paths.
-		in.origin = &origin{int(header.Input), strings.Clone(path)}
-	}
+	in.entries = unsafe.Slice((*abi.Entry)(unsafe.Pointer(unsafe.StringData(bytes[header.EntriesAt:]))), header.Count)
+	path := bytes[header.EntriesAt+header.Count*abi.EntryBytes:][:header.PathLen]
+	// A copy of the path, because jobs keep paths.
+	in.batch = &batch{bytes, int(header.Input), strings.Clone(path)}
 	return true
 }
 
 func (in *input) eachLine(visit func(Line, *Emitter) error) error {
 	for in.advance() {
-		line := Line{origin: in.origin, isFirst: in.header.StartsFile != 0}
+		line := Line{batch: in.batch, isFirst: in.header.StartsFile != 0}
 		for i := range in.entries {
 			in.header.Cursor = int32(i)
 			line.Text = in.entries[i].Key.In(in.bytes).Data
@@ -110,7 +107,7 @@ func (in *input) eachLine(visit func(Line, *Emitter) error) error {
 
 func (in *input) eachRow(visit func(Row, *Emitter) error) error {
 	return in.eachEntry(func(entry abi.Entry) error {
-		return visit(Row{in.origin, in.bytes, entry}, &in.out)
+		return visit(Row{in.batch, entry}, &in.out)
 	})
 }
 

@@ -2,7 +2,6 @@ package wasmill
 
 import (
 	"fmt"
-	"reflect"
 	"unsafe"
 
 	"wasmill/internal/abi"
@@ -59,7 +58,7 @@ func (i Item) Scan(into ...any) error {
 		return mismatch("a tuple", token)
 	}
 	count := 0
-	for field := range tagged.Items(token.Rest) {
+	for field := range tagged.Items(token.Text) {
 		if count < len(into) {
 			if err := (Item{field}).Decode(into[count]); err != nil {
 				return fmt.Errorf("item %d: %w", count+1, err)
@@ -108,7 +107,7 @@ func plainInt(field abi.Field) (n int64, isPlain bool) {
 // target returns the variable that into points to.
 func target(into any) (*layout, unsafe.Pointer) {
 	if into != nil {
-		if l, at := layoutOf(reflect.TypeOf(into)), dataOf(into); l.form == formPointer && at != nil {
+		if l, at := layoutOf(into), dataOf(into); l.form == formPointer && at != nil {
 			return l.element, at
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 )
@@ -17,6 +18,8 @@ type layout struct {
 	size uintptr
 	// isDirect says that an interface holds such a value itself, and not its address.
 	isDirect bool
+	// isDuration says that the integer has a unit as text.
+	isDuration bool
 	// length is an array's, and -1 for all else.
 	length       int
 	key, element *layout
@@ -50,7 +53,8 @@ const (
 	formMap
 )
 
-// words is an empty interface, as the runtime lays it out.
+// words is an empty interface, as the runtime lays it out. The data of a reflect.Type is the first word of an
+// interface that holds that type.
 type words struct{ of, data unsafe.Pointer }
 
 // sliceHeader is a slice, as the runtime lays it out.
@@ -59,13 +63,24 @@ type sliceHeader struct {
 	length, capacity int
 }
 
-var layouts sync.Map
+var (
+	layouts sync.Map
+	// recent is a cache before that map, by the address of the type.
+	recent [64]atomic.Pointer[layout]
+)
 
-func layoutOf(t reflect.Type) *layout {
+// layoutOf returns the layout of v's type.
+func layoutOf(v any) *layout {
+	slot := &recent[uintptr(typeOf(v))/32%uintptr(len(recent))]
+	if l := slot.Load(); l != nil && dataOf(l.of) == typeOf(v) {
+		return l
+	}
+	t := reflect.TypeOf(v)
 	l, isKnown := layouts.Load(t)
 	if !isKnown {
 		l, _ = layouts.LoadOrStore(t, newLayout(t, map[reflect.Type]*layout{}))
 	}
+	slot.Store(l.(*layout))
 	return l.(*layout)
 }
 
@@ -74,7 +89,7 @@ func newLayout(t reflect.Type, begun map[reflect.Type]*layout) *layout {
 	if l := begun[t]; l != nil {
 		return l
 	}
-	l := &layout{of: t, form: formOf(t), size: t.Size(), length: -1}
+	l := &layout{of: t, form: formOf(t), size: t.Size(), isDuration: t == reflect.TypeFor[time.Duration](), length: -1}
 	l.isDirect = t.Kind() != reflect.Interface && dataOf(reflect.Zero(t).Interface()) == nil
 	begun[t] = l
 	switch t.Kind() {
@@ -165,10 +180,10 @@ func (l *layout) index(start unsafe.Pointer, i int) unsafe.Pointer {
 
 // box returns an interface that refers to the variable at this address, whose type must not be direct.
 func (l *layout) box(at unsafe.Pointer) any {
-	// A reflect.Type holds the address of the runtime's own description of the type.
 	return *(*any)(unsafe.Pointer(&words{dataOf(l.of), at}))
 }
 
+func typeOf(v any) unsafe.Pointer { return (*words)(unsafe.Pointer(&v)).of }
 func dataOf(v any) unsafe.Pointer { return (*words)(unsafe.Pointer(&v)).data }
 
 // hide keeps the compiler from moving a variable to the heap for the sake of what reflect might do with its address.

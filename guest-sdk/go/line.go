@@ -11,7 +11,7 @@ import (
 type Line struct {
 	// Text is the line without its ending. It need not be UTF-8.
 	Text string
-	*origin
+	*batch
 	isFirst bool
 }
 

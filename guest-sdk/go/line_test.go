@@ -45,7 +45,7 @@ func TestScanReadsTheFirstFields(t *testing.T) {
 }
 
 func TestOnlyFoldersWithAKeyArePartitions(t *testing.T) {
-	from := origin{path: "logs/a=1/=x/b=c%2Fd=5%/n=__HIVE_DEFAULT_PARTITION__/A=/e=file"}
+	from := batch{path: "logs/a=1/=x/b=c%2Fd=5%/n=__HIVE_DEFAULT_PARTITION__/A=/e=file"}
 	for key, want := range map[string]string{"a": "", "b": "c/d=5%", "n": "none", "e": "none", "": "none"} {
 		if value, found := from.Partition(key); found != (want != "none") || found && value != want {
 			t.Errorf("%q: got %q, %v", key, value, found)

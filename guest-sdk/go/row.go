@@ -15,8 +15,7 @@ import (
 // A Row is one record of CSV, JSON Lines, Parquet or another format whose records have fields. Emitted whole, it
 // keeps its names.
 type Row struct {
-	*origin
-	bytes string
+	*batch
 	entry abi.Entry
 }
 

@@ -116,7 +116,7 @@ func (f *file) nextBatch() ([]byte, abi.Header) {
 			if object.Tag != tagged.Object {
 				panic(abi.Failure("each of Rows must be an Object, a struct or a map"))
 			}
-			for name, cell := range tagged.Members(object.Rest) {
+			for name, cell := range tagged.Members(object.Text) {
 				cells, names = place(cells, cell, false), place(names, text(name), false)
 			}
 			r = record{text(string(cells)), text(string(names)), true}

@@ -44,7 +44,7 @@ func appendText(b []byte, field abi.Field, separator byte) []byte {
 		}
 	case List:
 		start := len(b)
-		for item := range Items(token.Rest) {
+		for item := range Items(token.Text) {
 			b = append(appendText(b, item, ','), separator)
 		}
 		return b[:max(start, len(b)-1)]
@@ -63,13 +63,13 @@ func appendJSON(b []byte, field abi.Field) []byte {
 		return append(b, strings.Replace(floatText(token.Float()), "inf", "Infinity", 1)...)
 	case token.Tag == List:
 		b = append(b, '[')
-		for item := range Items(token.Rest) {
+		for item := range Items(token.Text) {
 			b = append(appendJSON(b, item), ',')
 		}
 		return append(b[:max(start+1, len(b)-1)], ']')
 	case token.Tag == Object:
 		b = append(b, '{')
-		for name, item := range Members(token.Rest) {
+		for name, item := range Members(token.Text) {
 			b = append(appendMember(b, name, item), ',')
 		}
 		return append(b[:max(start+1, len(b)-1)], '}')
@@ -108,8 +108,9 @@ func appendQuoted(b []byte, s string) []byte {
 }
 
 func variant(token Token) (string, abi.Field) {
-	name := Next(Next(token.Rest).Rest)
-	content, _ := Cut(name.Rest)
+	_, rest := Next(token.Text)
+	name, rest := Next(rest)
+	content, _ := Cut(rest)
 	return name.Text, content
 }
 

@@ -1,6 +1,7 @@
 package tagged
 
 import (
+	"encoding/binary"
 	"iter"
 	"math"
 	"strings"
@@ -8,15 +9,14 @@ import (
 	"wasmill/internal/abi"
 )
 
-// A Token is a simple item, or the start or the end of one that holds others.
+// A Token is a simple item, or the start or the end of one that holds others. Were it any larger, each
+// copy of it would be a call to the host.
 type Token struct {
 	Tag Tag
 	// Bits is an integer, in two's complement, or a float.
 	Bits uint64
-	// Text is a string, or what a reversed item holds.
+	// Text is a string, or what a reversed item holds. For an item that holds others, it is all that follows the tag.
 	Text string
-	// Rest is all that follows the token.
-	Rest string
 }
 
 const malformed abi.Failure = "a tagged field is malformed"
@@ -30,29 +30,29 @@ func Open(field abi.Field) Token {
 	case abi.Bytes:
 		return Token{Tag: String, Text: field.Data}
 	case abi.Tagged:
-		token := Next(field.Data)
+		token, _ := Next(field.Data)
 		for token.Tag == Reversed {
-			token = Next(unreverse(token.Text))
+			token, _ = Next(unreverse(token.Text))
 		}
 		return token
 	}
 	return Token{Tag: Null}
 }
 
-// Next returns the token that opens data.
-func Next(data string) Token {
+// Next returns the token that opens data, and what follows it.
+func Next(data string) (Token, string) {
 	tag, data := cut(data, 1)
 	switch tag := tag[0]; {
 	case tag >= Unsigned && tag <= Unsigned+8:
 		n, rest := number(data, int(tag-Unsigned), 0)
-		return Token{Tag: Unsigned, Bits: n, Rest: rest}
+		return Token{Tag: Unsigned, Bits: n}, rest
 	case tag >= Negative && tag < Unsigned:
 		n, rest := number(data, int(Unsigned-tag), math.MaxUint64)
-		return Token{Tag: Negative, Bits: n + 1, Rest: rest}
+		return Token{Tag: Negative, Bits: n + 1}, rest
 	case tag == Sized:
 		size, rest := varint(data)
 		text, rest := cut(rest, size)
-		return Token{Tag: String, Text: text, Rest: rest}
+		return Token{Tag: String, Text: text}, rest
 	case tag == String:
 		return escaped(data)
 	case tag == Float:
@@ -60,12 +60,12 @@ func Next(data string) Token {
 		if n&sign == 0 {
 			n = ^n ^ sign
 		}
-		return Token{Tag: Float, Bits: n ^ sign, Rest: rest}
+		return Token{Tag: Float, Bits: n ^ sign}, rest
 	case tag == Reversed:
 		text, rest := cut(data, strings.Index(data, "\xff\xff"))
-		return Token{Tag: Reversed, Text: text, Rest: rest[2:]}
+		return Token{Tag: Reversed, Text: text}, rest[2:]
 	case tag <= True || tag == List || tag == Object || tag == Variant:
-		return Token{Tag: tag, Rest: data}
+		return Token{Tag: tag, Text: data}, data
 	}
 	panic(malformed)
 }
@@ -85,8 +85,8 @@ func Items(data string) iter.Seq[abi.Field] {
 func Members(data string) iter.Seq2[string, abi.Field] {
 	return func(yield func(string, abi.Field) bool) {
 		for item := (abi.Field{}); !ends(data); {
-			name := Next(data)
-			if item, data = Cut(name.Rest); !yield(name.Text, item) {
+			name, rest := Next(data)
+			if item, data = Cut(rest); !yield(name.Text, item) {
 				return
 			}
 		}
@@ -95,11 +95,18 @@ func Members(data string) iter.Seq2[string, abi.Field] {
 
 // Cut returns the item that opens data, whole, and what follows it.
 func Cut(data string) (abi.Field, string) {
-	token := Next(data)
-	if token.Tag == String {
-		return abi.Field{Data: token.Text, Kind: abi.Bytes}, token.Rest
+	// A number's tag gives its size.
+	if data != "" && (data[0]-Unsigned <= 8 || data[0] == Float) {
+		size := 1 + min(int(data[0]-Unsigned), 8)
+		return abi.Field{Data: data[:size], Kind: abi.Tagged}, data[size:]
 	}
-	rest := pass(token.Tag, token.Rest, 0)
+	token, rest := Next(data)
+	if token.Tag == String {
+		return abi.Field{Data: token.Text, Kind: abi.Bytes}, rest
+	}
+	if token.Tag >= List {
+		rest = pass(token.Tag, rest, 0)
+	}
 	return abi.Field{Data: data[:len(data)-len(rest)], Kind: abi.Tagged}, rest
 }
 
@@ -117,8 +124,8 @@ func pass(tag Tag, rest string, depth int) string {
 	}
 	holdsMany := tag == List || tag == Object
 	for count := 0; holdsMany && !ends(rest) || tag == Variant && count < 3; count++ {
-		token := Next(rest)
-		rest = pass(token.Tag, token.Rest, depth+1)
+		token, after := Next(rest)
+		rest = pass(token.Tag, after, depth+1)
 	}
 	if holdsMany {
 		return rest[1:]
@@ -137,6 +144,9 @@ func cut(data string, size int) (string, string) {
 
 // number shifts some bytes into n.
 func number(data string, size int, n uint64) (uint64, string) {
+	if size == 8 {
+		return binary.BigEndian.Uint64([]byte(data[:8])), data[8:]
+	}
 	for i := range size {
 		n = n<<8 | uint64(data[i])
 	}
@@ -153,7 +163,7 @@ func varint(data string) (int, string) {
 	panic(malformed)
 }
 
-func escaped(data string) Token {
+func escaped(data string) (Token, string) {
 	for from := 0; ; {
 		text, rest := cut(data[from:], strings.IndexByte(data[from:], 0))
 		end := from + len(text)
@@ -164,7 +174,7 @@ func escaped(data string) Token {
 		if from > 0 {
 			text = unescape(data[:end])
 		}
-		return Token{Tag: String, Text: text, Rest: rest[1:]}
+		return Token{Tag: String, Text: text}, rest[1:]
 	}
 }
 

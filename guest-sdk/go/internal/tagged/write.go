@@ -36,19 +36,10 @@ const MaxDepth = 128
 const sign = 1 << 63
 
 // AppendUint appends an integer.
-func AppendUint(b []byte, n uint64) []byte {
-	size := (bits.Len64(n) + 7) >> 3
-	return appendNumber(b, Unsigned+Tag(size), n, size)
-}
+func AppendUint(b []byte, n uint64) []byte { return appendInteger(b, n, 0) }
 
 // AppendInt appends an integer.
-func AppendInt(b []byte, n int64) []byte {
-	if n >= 0 {
-		return AppendUint(b, uint64(n))
-	}
-	size := (bits.Len64(uint64(-n)) + 7) >> 3
-	return appendNumber(b, Unsigned-Tag(size), ^uint64(-n), size)
-}
+func AppendInt(b []byte, n int64) []byte { return appendInteger(b, uint64(n), uint64(n>>63)) }
 
 // AppendBool appends false or true.
 func AppendBool(b []byte, value bool) []byte {
@@ -104,27 +95,31 @@ func AppendField(b []byte, field abi.Field, ordered bool) []byte {
 		return append(b, field.Data...)
 	}
 	for data := field.Data; data != ""; {
-		token := Next(data)
+		token, rest := Next(data)
 		switch token.Tag {
 		case String:
 			b = AppendString(b, token.Text, true)
 		case Float:
 			b = AppendFloat(b, token.Float(), true)
 		default:
-			b = append(b, data[:len(data)-len(token.Rest)]...)
+			b = append(b, data[:len(data)-len(rest)]...)
 		}
-		data = token.Rest
+		data = rest
 	}
 	return b
 }
 
+// appendInteger is given all ones in negative for a negative integer, and else 0.
+func appendInteger(b []byte, n, negative uint64) []byte {
+	size := uint64(bits.Len64((n^negative)-negative)+7) >> 3
+	return appendNumber(b, Unsigned+Tag((size^negative)-negative), n+negative, int(size))
+}
+
+// appendNumber appends a tag and the low bytes of n. Writing all eight is quicker than a loop.
 func appendNumber(b []byte, tag Tag, n uint64, size int) []byte {
-	b = append(b, tag)
-	for shift := 8 * size; shift > 0; {
-		shift -= 8
-		b = append(b, byte(n>>(shift&63)))
-	}
-	return b
+	n <<= (64 - 8*size) & 63
+	b = append(b, tag, byte(n>>56), byte(n>>48), byte(n>>40), byte(n>>32), byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
+	return b[:len(b)-8+size]
 }
 
 func appendEscaped(b []byte, s string) []byte {
