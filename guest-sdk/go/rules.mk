@@ -27,5 +27,5 @@ test-go:
 	$(GO) test -C guest-sdk/examples/wordcount-go -trimpath
 
 lint-go:
-	$(TOOL) gofmt -d $(GO_MODULES) guest-sdk/templates/go
+	$(TOOL) gofmt -d $(GO_MODULES)
 	for module in $(GO_MODULES); do $(GO_WASM) $(GO) vet -C $$module -trimpath ./... || exit; done
