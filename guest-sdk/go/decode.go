@@ -173,7 +173,7 @@ func (l *layout) decodeByPosition(at unsafe.Pointer, data string) error {
 }
 
 func (l *layout) decodeByName(at unsafe.Pointer, data string) error {
-	filled := make([]likeness, len(l.fields))
+	filled := l.unfilled()
 	for name, item := range tagged.Members(data) {
 		if err := l.fill(at, filled, name, item); err != nil {
 			return err
@@ -183,6 +183,11 @@ func (l *layout) decodeByName(at unsafe.Pointer, data string) error {
 		return fmt.Errorf("the object has no field %q", name)
 	}
 	return nil
+}
+
+// unfilled is small enough to be inlined, so that for most structs its result lies on the caller's stack.
+func (l *layout) unfilled() []likeness {
+	return append(make([]likeness, 0, 32), make([]likeness, len(l.fields))...)
 }
 
 // fill reads an item into the struct's field of this name, unless a better match has filled that.

@@ -35,8 +35,6 @@ type Emitter struct {
 	entries [maxEntries]abi.Entry
 }
 
-var stringType, intType = typeOf(""), typeOf(0)
-
 var smallIntItems = func() (items [2 * smallInts]byte) {
 	for n := range smallInts {
 		copy(items[2*n:], tagged.AppendInt(nil, int64(n)))
@@ -53,19 +51,19 @@ var smallIntItems = func() (items [2 * smallInts]byte) {
 // Keys sort by value: numbers as numbers, strings by their bytes, and slices and structs item by item. Give all of a
 // job's keys one type: 1, 1.0 and "1" are three keys.
 func (e *Emitter) Emit(key, value any) {
-	// Calls and jumps are dear in Go's WebAssembly, and a type assertion is a jump. A record whose bytes all lie in the
-	// slab already gets by with neither.
-	if count := e.count; typeOf(key) == stringType && count < e.room {
-		entry, text := &e.entries[uint(count)%maxEntries], *(*string)(dataOf(key))
-		if entry.Key = e.span(text); e.holds(text) {
-			if typeOf(value) == intType && uint(*(*int)(dataOf(value))-1) < smallInts-1 {
-				entry.Value, e.count = abi.NewSpan(2**(*int)(dataOf(value)), 2, abi.Tagged), count+1
-				return
-			}
-			if typeOf(value) == stringType && e.holds(*(*string)(dataOf(value))) {
-				entry.Value, e.count = e.span(*(*string)(dataOf(value))), count+1
-				return
-			}
+	// Calls are dear in Go's WebAssembly, so a record whose bytes all lie in the slab already makes none.
+	if text, is := key.(string); is && e.count < e.room && e.holds(text) {
+		entry := &e.entries[uint(e.count)%maxEntries]
+		entry.Key = e.span(text)
+		if n, is := value.(int); is && uint(n-1) < smallInts-1 {
+			entry.Value = abi.NewSpan(2*n, 2, abi.Tagged)
+			e.count++
+			return
+		}
+		if text, is := value.(string); is && e.holds(text) {
+			entry.Value = e.span(text)
+			e.count++
+			return
 		}
 	}
 	e.EmitTo("", key, value)
@@ -110,8 +108,8 @@ func (e *Emitter) sendAlone(room []byte, key, value any) {
 // frame places a key or a value, which it appends to the arena unless it lies in the input.
 func (e *Emitter) frame(arena []byte, v any, isKey bool) ([]byte, abi.Span) {
 	start, kind := len(arena), abi.Bytes
-	if typeOf(v) == intType {
-		arena = tagged.AppendInt(arena, int64(*(*int)(dataOf(v))))
+	if n, is := v.(int); is {
+		arena = tagged.AppendInt(arena, int64(n))
 		return arena, abi.NewSpan(start, len(arena)-start, abi.Tagged)
 	}
 	text, isText := textOf(v)

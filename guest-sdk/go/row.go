@@ -60,7 +60,7 @@ func (r Row) Decode(into any) error {
 	if l.form != formStruct {
 		return Item{abi.Field{Data: string(appendRow(nil, r, false)), Kind: abi.Tagged}}.Decode(into)
 	}
-	filled := make([]likeness, len(l.fields))
+	filled := l.unfilled()
 	for name, cell := range r.Cells() {
 		if err := l.fill(at, filled, name, cell.field); err != nil {
 			return err
