@@ -8,6 +8,7 @@ mod failures;
 mod formats;
 mod go;
 mod grid;
+mod hadoop;
 mod inputs;
 mod javascript;
 mod jobs;

@@ -15,6 +15,7 @@ use crate::jobs::{Jobs, Submit};
 use crate::languages::{bundle::Bundle, interpreters::Interpreters, new::New};
 use crate::login::{Access, Login};
 use crate::run::Run;
+use crate::streaming::Streaming;
 use crate::{daemon, report, settings};
 
 const EXAMPLES: &str = "Examples:
@@ -62,6 +63,8 @@ enum Command {
     /// Run a job on a grid, from files there to a folder there
     #[command(after_help = SUBMIT_EXAMPLES)]
     Submit(Box<Submit>),
+    /// Run a Hadoop Streaming job by its own command line, on a grid or with --local
+    Streaming(Streaming),
     /// List, follow, steer and stop the jobs of a grid
     Job(Jobs),
     /// Work with the files of a grid
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Submit(mut submit) => {
             (submit.access.json, complete(&mut submit.job, &matches).and_then(|_| submit.run()))
         }
+        Command::Streaming(streaming) => streaming.run(),
         Command::Job(jobs) => (jobs.access.json, jobs.run()),
         Command::New(new) => (new.json, new.run()),
         Command::Bundle(bundle) => (bundle.json, bundle.run()),
@@ -122,8 +126,9 @@ fn complete(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBu
         let no_speculation = file.no_speculation || job.no_speculation;
         let param = [std::mem::take(&mut file.param), std::mem::take(&mut job.param)].concat();
         let label = [std::mem::take(&mut file.label), std::mem::take(&mut job.label)].concat();
+        let hadoop = [std::mem::take(&mut file.hadoop), std::mem::take(&mut job.hadoop)].concat();
         file.update_from_arg_matches(flags)?;
-        *job = Job { module, overwrite, no_speculation, param, label, ..file };
+        *job = Job { module, overwrite, no_speculation, param, label, hadoop, ..file };
     }
     require_essentials(job, command);
     Ok(path)
@@ -132,7 +137,7 @@ fn complete(job: &mut Job, matches: &ArgMatches) -> anyhow::Result<Option<PathBu
 /// These can come from a file, so the parser itself cannot insist on them.
 fn require_essentials(job: &Job, name: &str) {
     let essentials = [
-        (job.module.is_some() || job.mapper.is_some(), "a MODULE or --mapper"),
+        (job.module.is_some() || job.mapper.is_some() || !job.hadoop.is_empty(), "a MODULE or --mapper"),
         (!job.input.is_empty(), "an --input"),
         (job.output.is_some(), "an --output"),
     ];

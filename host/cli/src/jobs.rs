@@ -18,7 +18,7 @@ use crate::show::{self, Out, gather};
 pub struct Submit {
     /// Print the job's number and return, without waiting for its end
     #[arg(long, short)]
-    detach: bool,
+    pub detach: bool,
     #[command(flatten)]
     pub job: Job,
     #[command(flatten)]
@@ -225,6 +225,7 @@ fn describe(job: &JobInfo) -> String {
     let rows = [("submitted", format!("{:.0}", job.submitted)), ("queue", place)].into_iter();
     let rows = rows.chain((!request.share.is_empty()).then(|| ("shared", request.share.join(", "))));
     let rows = rows.chain(paths.map(|(name, path)| (name, path.display().to_string())));
+    let rows = rows.chain(request.hadoop.iter().map(|it| ("hadoop", format!("{}={}", it.name, it.value))));
     let rows = rows.chain(request.label.iter().map(|label| ("label", format!("{}={}", label.name, label.value))));
     let rows =
         rows.chain(job.summary.stages.iter().map(|it| ("stage", stage(it)))).chain(report::rows(request, &job.summary));

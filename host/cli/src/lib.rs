@@ -13,5 +13,6 @@ mod report;
 mod run;
 mod settings;
 mod show;
+mod streaming;
 
 pub use arguments::main;

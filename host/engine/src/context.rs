@@ -54,12 +54,13 @@ impl<'a> Context<'a> {
         &self,
         program: &Program,
         function: Function,
-        variables: &[(&str, &str)],
+        variables: &[(String, String)],
         source: &mut dyn Source,
         sink: &mut dyn Sink,
     ) -> Result<(), Fault> {
         let module = self.supplies.module(program.module.hash)?;
-        Guest::new(&module, program, &self.account, variables)?.run(function, source, sink)
+        let variables = Vec::from_iter(variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        Guest::new(&module, program, &self.account, &variables)?.run(function, source, sink)
     }
 
     /// Call before writing so much to a segment or a spill.

@@ -32,7 +32,7 @@ impl<'a> Input<'a> {
         let shape = match map {
             ModuleKind::Sdk => Shape::Text,
             ModuleKind::Rows => Shape::Rows,
-            ModuleKind::Stream => Shape::Lines,
+            ModuleKind::Stream => task.settings.hadoop.as_ref().map_or(Shape::Lines, |it| Shape::Writables(it.input)),
         };
         let reader = reader(task, shape);
         Input { task, supplies, skips, reader, sifted: (0, None), pending: 0..0, open: None, records: 0 }

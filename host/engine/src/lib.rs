@@ -6,6 +6,7 @@
 mod combine;
 mod context;
 mod cuts;
+mod hadoop;
 mod hints;
 mod input;
 mod inspect;
@@ -113,7 +114,9 @@ impl Engine {
                 Work::Survey(splits) => cuts::survey(&context, splits),
                 Work::Decode { split, piece } => cuts::decode(&context, split, *piece),
                 Work::Sample { map, buckets, .. } => sample::run(&context, map, *buckets),
-                Work::Map { map, shuffle, .. } => map::run(self, &context, map, native.take(), shuffle.as_deref()),
+                Work::Map { map, shuffle, .. } => {
+                    map::run(self, &context, map.as_ref(), native.take(), shuffle.as_deref())
+                }
                 Work::Reduce(reduce) => reduce::run(&mut self.sorter, &context, reduce),
             };
             fuel = fuel.saturating_add(context.account.burnt());

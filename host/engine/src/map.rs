@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use wasmill_abi::{Batch, partition};
-use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle};
-use wasmill_model::InputFile;
+use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle, Split};
 use wasmill_sandbox::Sink;
 
-use crate::combine::{GuestCombiner, NativeCombiner};
+use crate::combine::{Folds, GuestCombiner, NativeCombiner};
 use crate::context::Context;
+use crate::hadoop::{self, Aggregator, Ranked};
 use crate::input::Input;
 use crate::output::{Parts, save_skipped};
 use crate::shuffle::{Partitioner, SegmentWriter};
@@ -24,7 +24,7 @@ struct Fork<'a> {
 pub fn run(
     engine: &mut Engine,
     context: &Context,
-    program: &Program,
+    program: Option<&Program>,
     native: Option<NativeMap>,
     shuffle: Option<&Shuffle>,
 ) -> Result<Outcome, Fault> {
@@ -37,18 +37,28 @@ pub fn run(
     let module = Partitioner::module(context, &shuffle.partitioning)?;
     let partitioner = Partitioner::new(context, &shuffle.partitioning, module.as_ref())?;
     let mut segment = SegmentWriter::new(context, partitioner, shuffle.partitioning.buckets(), &mut engine.buckets)?;
+    let comparator = context.task.settings.hadoop.as_ref().and_then(|it| it.comparator.as_ref());
+    let mut ranked;
+    let next: &mut dyn Sink = match comparator {
+        Some(fields) => {
+            ranked = Ranked::new(fields, &mut segment);
+            &mut ranked
+        }
+        None => &mut segment,
+    };
     let mut named = Parts::named(context);
     let map_into = |main: &mut dyn Sink| feed(context, program, native, &mut Fork { context, main, named: &mut named });
     match &shuffle.combiner {
-        None => map_into(&mut segment)?,
+        None => map_into(next)?,
         Some(Combiner::Native(native)) => {
-            let mut combiner = NativeCombiner::new(context, *native, &mut engine.table, &mut segment);
+            let mut combiner = NativeCombiner::new(context, Folds::All(*native), &mut engine.table, next);
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
         Some(Combiner::Guest(combine)) => {
-            let mut combiner = GuestCombiner::new(context, program, combine, &mut engine.sorter, &mut segment);
+            let mut combiner = GuestCombiner::new(context, program, combine, &mut engine.sorter, next);
             map_into(&mut combiner).and_then(|()| combiner.flush())?;
         }
+        Some(Combiner::Aggregate) => Aggregator::run(context, &mut engine.table, next, map_into)?,
     }
     named.finish()?;
     save_skipped(context)?;
@@ -56,21 +66,28 @@ pub fn run(
 }
 
 /// Runs the map over all the task's splits.
-pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sink: &mut dyn Sink) -> Result<(), Fault> {
+pub fn feed(
+    context: &Context,
+    program: Option<&Program>,
+    native: Option<NativeMap>,
+    sink: &mut dyn Sink,
+) -> Result<(), Fault> {
     let splits = context.task.splits();
-    let mut input = Input::new(context, program.kind);
+    let mut input = Input::new(context, program.map_or(ModuleKind::Stream, |it| it.kind));
     input.select(0..splits.len());
-    match (native, program.kind) {
+    match (native, program) {
         (Some(native), _) => native(&mut input, sink)?,
-        (None, ModuleKind::Sdk | ModuleKind::Rows) => context.call(program, Function::Map, &[], &mut input, sink)?,
-        (None, ModuleKind::Stream) => {
+        (None, None) => wasmill_sandbox::cat(&context.account, Function::Map, &mut input, sink)?,
+        (None, Some(program)) if program.kind != ModuleKind::Stream => {
+            context.call(program, Function::Map, &[], &mut input, sink)?;
+        }
+        (None, Some(program)) => {
             // A stream module learns its file from its environment, so it can be given only one.
             let mut start = 0;
             for same_file in splits.chunk_by(|a, b| a.file == b.file) {
                 input.select(start..start + same_file.len());
+                let variables = [variables(&same_file[0]), hadoop::variables(context.task, Some(start))].concat();
                 start += same_file.len();
-                let variables = variables(&same_file[0].file);
-                let variables = Vec::from_iter(variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
                 context.call(program, Function::Map, &variables, &mut input, sink)?;
             }
         }
@@ -84,12 +101,14 @@ pub fn feed(context: &Context, program: &Program, native: Option<NativeMap>, sin
 }
 
 /// What tells a stream module of its file.
-fn variables(InputFile { input, path, .. }: &InputFile) -> BTreeMap<String, String> {
+fn variables(split: &Split) -> Vec<(String, String)> {
+    let (input, path) = (split.file.input, &split.file.path);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}");
     let partitions = partition::of(path).filter_map(|(key, value)| {
         Some((format!("WASMILL_PARTITION_{}", text(&key).replace('=', "_")), text(&value?)))
     });
-    partitions.chain([("WASMILL_INPUT".into(), input.to_string()), ("WASMILL_PATH".into(), path.to_string())]).collect()
+    let own = [("WASMILL_INPUT".into(), input.to_string()), ("WASMILL_PATH".into(), path.to_string())];
+    Vec::from_iter(BTreeMap::from_iter(partitions.chain(own)))
 }
 
 impl Sink for Fork<'_> {

@@ -29,7 +29,7 @@ pub fn run(context: &Context, map: &Program, buckets: u32) -> Result<Outcome, Fa
     let capacity = 2 * KEYS_PER_BUCKET * buckets as usize;
     let stride = Buffers::LOAD_PER_RECORD;
     let mut keys = Keys { kept: Vec::new(), kept_bytes: 0, capacity, stride, since_kept: 0, records: 0 };
-    map::feed(context, map, None, &mut keys)?;
+    map::feed(context, Some(map), None, &mut keys)?;
     keys.kept.sort_unstable();
     Ok(Outcome::Sampled(boundaries(&keys.kept, buckets as usize), keys.records))
 }

@@ -27,8 +27,7 @@ impl Skips {
     /// Running out of fuel or memory says nothing of the record that happened to be in hand, so that is never skipped.
     pub fn take_on(&mut self, task: &Task, fault: &Fault) -> bool {
         self.saved.get_mut().clear();
-        let is_sdk =
-            matches!(&task.work, Work::Map { map, .. } | Work::Sample { map, .. } if map.kind != ModuleKind::Stream);
+        let is_sdk = matches!(&task.work, Work::Map { map: Some(map), .. } | Work::Sample { map, .. } if map.kind != ModuleKind::Stream);
         let is_its_doing = matches!(fault, Fault::Tenant(failure) if failure.function == Some(Function::Map)
             && matches!(failure.cause, Cause::Trap(_) | Cause::Error(_) | Cause::Stack));
         let has_room = self.count() < task.settings.skip_bad_records.into();

@@ -46,7 +46,7 @@ impl<'a> Guest<'a> {
     pub fn run(&mut self, function: Function, source: &mut dyn Source, sink: &mut dyn Sink) -> Result<(), Fault> {
         let _runtime = self.module.runtime.enter();
         let is_stream = self.program.kind == ModuleKind::Stream;
-        let (account, mut pipes) = (self.account, is_stream.then(Pipes::default));
+        let (account, mut pipes) = (self.account, is_stream.then(|| Pipes::new(self.account, function)));
         let mut link = Link { account, source, sink, reading: Reading::NotBegun, pipes: pipes.as_mut() };
         let export = if is_stream { "_start".to_owned() } else { function.to_string() };
         let ended =

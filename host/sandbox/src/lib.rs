@@ -17,6 +17,7 @@ use std::ops::RangeInclusive;
 pub use account::{Account, Receipt, Seed};
 pub use guest::Guest;
 pub use module::{Module, STACK_BYTES, Sandbox, compile, compiler_fingerprint};
+pub use stream::cat;
 use wasmill_abi::{Batch, Malformed, Origin};
 use wasmill_job::{Cause, Fault, Place};
 

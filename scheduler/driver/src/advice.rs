@@ -35,7 +35,9 @@ impl Clues {
                 (task.settings.reading.cutting(&last.file), task.splits().iter().map(Split::load).sum::<u64>());
             let has_overrun = usage.input_bytes > 2 * planned && task.settings.reading.expansion(&last.file) == 1;
             let is_one_group = cutting == Cutting::AtGroups && last.load() > self.input_bytes / 8;
-            if has_overrun || is_one_group {
+            let is_whole =
+                cutting == Cutting::Decoded && task.settings.hadoop.is_some() && last.load() > self.input_bytes / 8;
+            if has_overrun || is_one_group || is_whole {
                 self.note_serial(last, usage.input_bytes, cutting);
             }
         }

@@ -62,6 +62,8 @@ pub struct Session {
     inbox: Sender<Message>,
     shared: Arc<Shared>,
     pub(crate) ceilings: Ceilings,
+    /// The number that its user knows the job by.
+    pub(crate) job: JobId,
 }
 
 impl Dispatcher {
@@ -86,9 +88,9 @@ impl Dispatcher {
 
     /// For a driver to run a job through, whose tasks may have no more than these ceilings.
     pub fn session(&self, terms: Terms, ceilings: Ceilings) -> Session {
-        let number = JobId(self.numbers.fetch_add(1, Ordering::Relaxed));
+        let (number, job) = (JobId(self.numbers.fetch_add(1, Ordering::Relaxed)), terms.id);
         let shared = Arc::new(Shared { terms: Mutex::new(terms), ..Shared::default() });
-        Session { number, inbox: self.inbox.clone(), shared, ceilings }
+        Session { number, inbox: self.inbox.clone(), shared, ceilings, job }
     }
 
     /// Shares the nodes by these queues from now on.

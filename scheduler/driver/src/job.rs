@@ -1,16 +1,18 @@
 //! The course of a job: list, inspect, divide, sample, map, reduce, commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use wasmill_files::Namespace;
+use wasmill_job::hadoop::Streaming;
 use wasmill_job::{
     Combiner, ENGINE_VERSION, Job, Moment, Order, Outcome, Partitioning, Reduce, Settings, Shuffle, Split, Summary,
     Task, Work,
 };
 use wasmill_model::{Hash, InputFile, Size};
 
-use crate::plan::{self, Modules, Named, Roles, Scale, formats};
+use crate::plan::{self, Modules, Named, Roles, Scale, formats, hadoop};
 use crate::sides::{Side, Sides};
 use crate::stages::Stages;
 use crate::{Error, Observer, Session, Tuning, cutting};
@@ -36,9 +38,14 @@ impl Driver<'_> {
         if job.input.is_empty() {
             return Err(Error::NoInput);
         }
-        let modules = Modules::of(job).try_map(|path| Named::find(self.store, path))?;
+        let streaming = Streaming::of(job).map_err(Error::Hadoop)?;
+        let streaming = streaming.as_ref();
         let side_files = plan::side_files(job, self.store)?;
-        let settings = self.settings(job)?;
+        let modules = match streaming {
+            Some(streaming) => hadoop::modules(streaming, &side_files, self.store)?,
+            None => Modules::of(job).try_map(|path| Named::find(self.store, path))?,
+        };
+        let settings = self.settings(job, streaming)?;
         let listing = self.store.list(&job.input)?;
         let files = plan::select(listing.files, &job.conditions)?;
         files.iter().try_for_each(|file| formats::check_file(&settings.reading, file))?;
@@ -48,12 +55,16 @@ impl Driver<'_> {
         let mut stages = Stages::new(self.session, observer, job, summary);
         let bare = Side::new(settings, job.limits(self.session.ceilings));
         let Sides { roles, map: map_side, reduce: reduce_side } =
-            Sides::prepare(&mut stages, &bare, &modules, side_files)?;
+            Sides::prepare(&mut stages, &bare, &modules, side_files, streaming)?;
 
         stages.clues.input_bytes = files.iter().map(Split::load).sum();
         let (scale, full_scale) = (self.tuning.scale(&files, job.sample), self.tuning.scale(&files, None));
-        let splits = cutting::divide(&mut stages, &bare, files, full_scale)?;
-        let groups = plan::map_inputs(splits, &bare.settings.reading, job.sample, scale.split);
+        let groups = if let Some(streaming) = streaming {
+            hadoop::map_inputs(streaming, files, &bare.settings.reading, job.sample, scale.split)
+        } else {
+            let splits = cutting::divide(&mut stages, &bare, files, full_scale)?;
+            plan::map_inputs(splits, &bare.settings.reading, job.sample, scale.split)
+        };
         stages.summary.input_files = count_files(&groups);
         if let Some(reduce_side) = reduce_side {
             let partitioning = partitioning(&mut stages, &map_side, &roles, &groups, scale)?;
@@ -65,26 +76,31 @@ impl Driver<'_> {
         }
         stages.clues.output_files = stages.files.len() as u64;
         stages.summary.advice = stages.clues.advise(&roles, &stages.summary, !job.partition_by.is_empty());
+        stages.summary.advice.iter_mut().filter(|_| streaming.is_some()).for_each(hadoop::reword);
         if !self.store.commit(&stages.files, &|| !self.session.is_stopped())? {
             return Err(Error::Stopped);
         }
         Ok(stages.summary.clone())
     }
 
-    fn settings(&self, job: &Job) -> Result<Settings, Error> {
-        if job.param.iter().map(|param| param.name.len() + param.value.len()).sum::<usize>() as u64 > MAX_PARAMS.0 {
+    fn settings(&self, job: &Job, streaming: Option<&Streaming>) -> Result<Settings, Error> {
+        let own = job.param.iter().map(|param| (param.name.clone(), param.value.clone()));
+        let params = BTreeMap::from_iter(streaming.iter().flat_map(|it| hadoop::variables(job, it)).chain(own));
+        if params.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() as u64 > MAX_PARAMS.0 {
             return Err(Error::ParamsTooLarge);
         }
         Ok(Settings {
             engine: ENGINE_VERSION,
-            params: job.param.iter().map(|param| (param.name.clone(), param.value.clone())).collect(),
+            params,
             side_files: Vec::new(),
             seed: job.seed.unwrap_or(0),
             time: job.time.or_else(|| Moment::of(SystemTime::now())).map_or(0, |time| time.0),
             skip_bad_records: job.skip_bad_records.unwrap_or(0),
             reading: formats::reading(job)?,
-            writing: formats::writing(job)?,
+            writing: formats::writing(job, streaming.map(|it| it.output.clone()))?,
             buffers: self.tuning.buffers,
+            hadoop: streaming.map(|it| it.rules.clone()),
+            job: streaming.map(|_| self.session.job),
         })
     }
 }
@@ -100,14 +116,17 @@ fn partitioning(
     if let Some(partitioner) = &roles.partitioner {
         return Ok(Partitioning::Guest(partitioner.clone(), roles.reducers.unwrap_or(scale.default_parts())));
     }
-    if roles.order != Order::Total {
-        return Ok(Partitioning::Hash(buckets));
+    if side.settings.hadoop.is_some() {
+        return Ok(Partitioning::Hadoop(roles.reducers.unwrap_or(1)));
     }
+    let Some(map) = roles.map.as_ref().filter(|_| roles.order == Order::Total) else {
+        return Ok(Partitioning::Hash(buckets));
+    };
     let mut boundaries = Vec::new();
     // A map that emits little from a small sample is given a larger one.
     for splits in plan::samples(groups, &side.settings.reading, buckets).take_while(|_| buckets > 1) {
         let (weight, mut records) = (splits.iter().map(Split::weight).sum(), 0);
-        let task = side.task(Work::Sample { map: roles.map.clone(), splits, buckets }, weight);
+        let task = side.task(Work::Sample { map: map.clone(), splits, buckets }, weight);
         stages.run("sample", vec![task], |_, outcome| {
             let Outcome::Sampled(chosen, seen) = outcome else { return None };
             (boundaries, records) = (chosen, seen);
@@ -121,9 +140,11 @@ fn partitioning(
 }
 
 fn map_tasks(side: &Side, roles: &Roles, groups: Vec<Vec<Split>>, shuffle: Option<&Arc<Shuffle>>) -> Vec<(Task, u64)> {
+    let mut before = 0;
     let task = |splits: Vec<Split>| {
-        let weight = splits.iter().map(Split::weight).sum();
-        side.task(Work::Map { map: roles.map.clone(), splits, shuffle: shuffle.cloned() }, weight)
+        let (weight, first) = (splits.iter().map(Split::weight).sum(), before);
+        before += if side.settings.hadoop.is_some() { splits.len() as u32 } else { 0 };
+        side.task(Work::Map { map: roles.map.clone(), splits, first, shuffle: shuffle.cloned() }, weight)
     };
     groups.into_iter().map(task).collect()
 }
@@ -148,9 +169,9 @@ fn reduce(stages: &mut Stages, tasks: Vec<(Task, u64)>) -> Result<(), Error> {
 
 fn reduce_tasks(side: &Side, roles: &Roles, segments: &Arc<[Hash]>, loads: &[u64]) -> Vec<(Task, u64)> {
     let native = if let Some(Combiner::Native(native)) = roles.combiner { Some(native) } else { None };
-    let ranges = match roles.partitioner {
-        Some(_) => (0..loads.len() as u32).map(|part| part..part + 1).collect(),
-        None => plan::bucket_ranges(loads, roles.reducers),
+    let ranges = match roles.partitioner.is_some() || side.settings.hadoop.is_some() {
+        true => (0..loads.len() as u32).map(|part| part..part + 1).collect(),
+        false => plan::bucket_ranges(loads, roles.reducers),
     };
     let task = |buckets: std::ops::Range<u32>| {
         let weight = loads[buckets.start as usize..buckets.end as usize].iter().sum();

@@ -117,4 +117,6 @@ pub enum Error {
     SideFileClash { name: String, path: PathBuf },
     #[error("{0}")]
     Format(String),
+    #[error("{0}")]
+    Hadoop(String),
 }

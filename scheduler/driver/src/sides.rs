@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use wasmill_job::hadoop::Streaming;
 use wasmill_job::{LimitOverrides, Manifest, ModuleKind, Outcome, Phase, Program, Settings, SideFile, Task, Work};
 use wasmill_model::Size;
 use wasmill_model::format::Writing;
 
 use crate::Error;
-use crate::plan::{Modules, Named, Roles, SideFiles, formats};
+use crate::plan::{Modules, Named, Roles, SideFiles, formats, hadoop};
 use crate::stages::Stages;
 
 /// A script may load its side files as it starts. Past this, that is too long for a submitter to wait for.
@@ -36,6 +37,7 @@ impl Sides {
         bare: &Side,
         modules: &Modules<Named>,
         files: SideFiles,
+        streaming: Option<&Streaming>,
     ) -> Result<Sides, Error> {
         let has_scripts = modules.iter().any(|module| module.program.language.is_some());
         let is_slow = |file: &SideFile| file.is_archive || file.blob.file.len > MAX_CHECKED_BYTES.0;
@@ -55,16 +57,22 @@ impl Sides {
         let tasks = modules.map_with_phases(|phase, module| {
             side_of(phase, &module.program).task(Work::Inspect(module.program.clone()), 0)
         });
-        let roles = Roles::assign(stages.job, modules, &inspect(stages, &tasks)?)?;
-        if stages.job.skip_bad_records.is_some() && roles.map.kind == ModuleKind::Stream {
-            return Err(Error::CannotSkip);
+        let manifests = inspect(stages, &tasks)?;
+        let roles = match streaming {
+            Some(streaming) => hadoop::roles(streaming, modules, &manifests)?,
+            None => Roles::assign(stages.job, modules, &manifests)?,
+        };
+        if let Some(map) = &roles.map {
+            if stages.job.skip_bad_records.is_some() && map.kind == ModuleKind::Stream {
+                return Err(Error::CannotSkip);
+            }
+            formats::check_map(&bare.settings.reading, map.kind, &modules.mapping()?.name)?;
         }
-        formats::check_map(&bare.settings.reading, roles.map.kind, &modules.mapping()?.name)?;
         stages.checked();
         let has_reduce = roles.reducers != Some(0);
         let [map, reduce] = early.map_or_else(|| with_files(stages, has_reduce), Ok)?;
-        let reduce = has_reduce.then(|| reduce.written_by(roles.reduce.as_ref().unwrap_or(&roles.map)));
-        Ok(Sides { map: map.written_by(&roles.map), reduce, roles })
+        let reduce = has_reduce.then(|| reduce.written_by(roles.reduce.as_ref().or(roles.map.as_ref())));
+        Ok(Sides { map: map.written_by(roles.map.as_ref()), reduce, roles })
     }
 }
 
@@ -94,8 +102,9 @@ impl Side {
     }
 
     /// `writer` is the last function that its records pass through.
-    fn written_by(self, writer: &Program) -> Side {
-        let writing = Writing { from_lines: writer.kind == ModuleKind::Stream, ..self.settings.writing.clone() };
+    fn written_by(self, writer: Option<&Program>) -> Side {
+        let from_lines = writer.is_some_and(|it| it.kind == ModuleKind::Stream);
+        let writing = Writing { from_lines, ..self.settings.writing.clone() };
         Side { settings: Arc::new(Settings { writing, ..(*self.settings).clone() }), ..self }
     }
 }
@@ -107,7 +116,7 @@ fn inspect(stages: &mut Stages, tasks: &Modules<(Task, u64)>) -> Result<Modules<
         distinct.extend((!distinct.contains(task)).then(|| task.clone()));
     }
     let mut manifests = vec![None; distinct.len()];
-    stages.run("inspect", distinct.clone(), |index, outcome| {
+    stages.run_if_any("inspect", distinct.clone(), |index, outcome| {
         let Outcome::Inspected(manifest) = outcome else { return None };
         manifests[index] = Some(manifest);
         Some(())

@@ -3,6 +3,7 @@
 mod advice;
 pub mod control;
 mod fault;
+pub mod hadoop;
 mod limits;
 mod options;
 mod policy;

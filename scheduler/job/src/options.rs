@@ -131,7 +131,9 @@ impl FromStr for SideFileRequest {
 impl fmt::Display for SideFileRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let phase = self.phase.map_or("", |phase| if phase == Phase::Map { "map:" } else { "reduce:" });
-        write!(f, "{phase}{}#{}", self.path.display(), self.name.as_deref().unwrap_or_default())
+        let path = self.path.to_string_lossy();
+        let mark = if self.name.is_some() || path.contains('#') { "#" } else { "" };
+        write!(f, "{phase}{path}{mark}{}", self.name.as_deref().unwrap_or_default())
     }
 }
 

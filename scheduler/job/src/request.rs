@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use wasmill_model::Size;
 use wasmill_model::format::{Charset, Compression, Condition, Delimiter, Format, Mark, OutputFormat, Schema};
 
+use crate::hadoop::{Command, Streaming};
 use crate::options::params_as_table;
 use crate::{Ceilings, CombinerChoice, Fraction, Fuel, LimitOverrides, Moment, Order, Param, SideFileRequest, Timeout};
 
@@ -176,6 +177,12 @@ pub struct Job {
     #[schema(value_type = Option<String>)]
     pub order: Option<Order>,
 
+    /// A flag or a property of Hadoop Streaming, whose rules the job then follows; `wasmill streaming` sets these
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Functions")]
+    #[serde(with = "params_as_table")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>, default = json!({}))]
+    pub hadoop: Vec<Param>,
+
     /// A parameter, which the module sees as an environment variable
     #[arg(long, value_name = "NAME=VALUE", help_heading = "What the module sees")]
     #[serde(with = "params_as_table")]
@@ -254,7 +261,16 @@ impl Job {
 
     /// The languages of those of its modules that are scripts.
     pub fn languages(&self) -> std::collections::BTreeSet<wasmill_model::Language> {
-        self.clone().modules_mut().filter_map(|path| wasmill_model::Language::of(path)).collect()
+        let is_python = |command: &&Command| matches!(command, Command::Python(_));
+        let has_python = Streaming::of(self).is_ok_and(|it| it.is_some_and(|it| it.commands().iter().any(is_python)));
+        let mut job = self.clone();
+        let of_modules = job.modules_mut().filter_map(|path| wasmill_model::Language::of(path));
+        of_modules.chain(has_python.then_some(wasmill_model::Language::Python)).collect()
+    }
+
+    /// The value of a key of its `hadoop` table.
+    pub fn hadoop(&self, key: &str) -> Option<&str> {
+        self.hadoop.iter().rfind(|it| it.name == key).map(|it| &*it.value)
     }
 
     /// The paths of its modules.

@@ -244,9 +244,10 @@ impl JobInfo {
         self.ended.unwrap_or_else(Timestamp::now).duration_since(self.submitted).as_secs_f64().max(0.0)
     }
 
-    /// The name of its module's file, unless that is hidden.
+    /// The name of its module's file, or Hadoop's command that maps, unless that is hidden.
     pub fn module_name(&self) -> Option<&str> {
-        self.request.module.as_ref().or(self.request.mapper.as_ref())?.file_name()?.to_str()
+        let path = self.request.module.as_ref().or(self.request.mapper.as_ref());
+        path.map_or(self.request.hadoop("mapper"), |path| path.file_name()?.to_str())
     }
 }
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use wasmill_model::format::{Reading, Writing};
-use wasmill_model::{BString, Blob, Hash, Language, Size};
+use wasmill_model::{BString, Blob, Hash, JobId, Language, Size};
 
+use crate::hadoop::Rules;
 use crate::{Limits, Split};
 
 /// Goes up with any change that could alter a task's bytes or fuel.
@@ -47,6 +48,10 @@ pub struct Settings {
     pub writing: Writing,
     /// Where batches end and buffers spill.
     pub buffers: Buffers,
+    /// Present for a Hadoop Streaming job.
+    pub hadoop: Option<Rules>,
+    /// The job's number, if its guests are told it. They can find it only in their environment.
+    pub job: Option<JobId>,
 }
 
 /// The engine's own sizes. They shape float sums, so they belong to the task and not to the host.
@@ -100,10 +105,12 @@ pub enum Work {
     },
     /// Maps some input.
     Map {
-        /// The job's map.
-        map: Program,
+        /// The job's map. Without one, Hadoop's `cat` stands in.
+        map: Option<Program>,
         /// What to read, in order.
         splits: Vec<Split>,
+        /// The number that Hadoop's mapper of the first split is told it has. In other jobs it is 0.
+        first: u32,
         /// How to write a segment. Without this the task writes a part.
         shuffle: Option<Arc<Shuffle>>,
     },
@@ -178,6 +185,8 @@ pub enum Combiner {
     Native(Native),
     /// The tenant's function.
     Guest(Program),
+    /// Hadoop's `aggregate`.
+    Aggregate,
 }
 
 /// The combiners that the host runs.
@@ -199,6 +208,8 @@ pub enum Partitioning {
     Ranges(Vec<BString>),
     /// The tenant's function, among so many buckets.
     Guest(Program, u32),
+    /// Hadoop's hash, among so many buckets.
+    Hadoop(u32),
 }
 
 impl Task {
@@ -234,7 +245,7 @@ impl Task {
         match &self.work {
             Work::Unpack | Work::Survey(_) | Work::Decode { .. } => vec![],
             Work::Inspect(program) | Work::Sample { map: program, .. } => vec![program],
-            Work::Map { map, shuffle, .. } => shuffle.iter().flat_map(|it| it.programs()).chain([map]).collect(),
+            Work::Map { map, shuffle, .. } => shuffle.iter().flat_map(|it| it.programs()).chain(map).collect(),
             Work::Reduce(reduce) => reduce.program.iter().collect(),
         }
     }
@@ -256,7 +267,9 @@ impl Work {
     /// How many instances of its main module it starts. A stream mapper needs one for each file.
     pub fn starts(&self) -> u64 {
         match self {
-            Work::Sample { map, splits, .. } | Work::Map { map, splits, .. } if map.kind == ModuleKind::Stream => {
+            Work::Sample { map, splits, .. } | Work::Map { map: Some(map), splits, .. }
+                if map.kind == ModuleKind::Stream =>
+            {
                 splits.chunk_by(|a, b| a.file == b.file).count() as u64
             }
             _ => 1,
@@ -292,7 +305,7 @@ impl Partitioning {
     /// The number of buckets.
     pub fn buckets(&self) -> u32 {
         match self {
-            Partitioning::Hash(buckets) | Partitioning::Guest(_, buckets) => *buckets,
+            Partitioning::Hash(buckets) | Partitioning::Guest(_, buckets) | Partitioning::Hadoop(buckets) => *buckets,
             Partitioning::Ranges(boundaries) => boundaries.len() as u32 + 1,
         }
     }

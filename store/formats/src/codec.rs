@@ -10,6 +10,8 @@ use crate::Error;
 const XZ_MEMORY: u64 = 512 << 20;
 /// Hadoop's blocks are 256 KiB unless it is told otherwise.
 const MAX_SNAPPY_BLOCK: usize = 128 << 20;
+/// What Hadoop's reader has room for by default, even if it grows when it is compressed.
+const SNAPPY_BLOCK: usize = 128 << 10;
 const SNAPPY_FRAMING: &[u8] = b"\xff\x06\0\0sNaPpY";
 /// Nearly as small as gzip's own default, in half the time.
 const GZIP_LEVEL: u32 = 4;
@@ -56,7 +58,25 @@ pub fn compress(compression: Compression, plain: &[u8], out: &mut Vec<u8>) -> io
             compressor.include_checksum(true)?;
             compressor.compress(plain).map(|frame| out.extend(frame))
         }
+        Compression::Bzip2 => {
+            let mut encoder = bzip2::write::BzEncoder::new(out, bzip2::Compression::best());
+            encoder.write_all(plain).and_then(|()| encoder.try_finish())
+        }
+        Compression::Deflate => {
+            let mut encoder = zlib_encoder(out);
+            encoder.write_all(plain).and_then(|()| encoder.try_finish())
+        }
+        Compression::Snappy => plain.chunks(SNAPPY_BLOCK).try_for_each(|block| {
+            let stored = snap::raw::Encoder::new().compress_vec(block)?;
+            out.extend([block.len(), stored.len()].map(|len| (len as u32).to_be_bytes()).as_flattened());
+            out.write_all(&stored)
+        }),
     }
+}
+
+/// Writes one zlib stream.
+pub fn zlib_encoder<W: Write>(out: W) -> flate2::write::ZlibEncoder<W> {
+    flate2::write::ZlibEncoder::new(out, flate2::Compression::new(GZIP_LEVEL))
 }
 
 /// Lays a decoder's own errors on the file. Those of the machine arrive as an [`Error`] already.

@@ -5,6 +5,7 @@
 mod codec;
 mod error;
 mod extent;
+pub mod java;
 mod read;
 pub mod records;
 mod time;

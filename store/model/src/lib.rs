@@ -40,7 +40,7 @@ pub use token::{ApiToken, JoinToken, Secret};
 /// A file as it was at one moment. Opening it fails if it has changed since.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileRef {
-    /// Where its store finds it, in words that its user would recognise. Guests never see this.
+    /// Where its store finds it, in words that its user would recognise. Only a Hadoop job's mapper sees this.
     pub location: BString,
     /// Its length in bytes.
     pub len: u64,

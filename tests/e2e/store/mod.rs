@@ -21,6 +21,7 @@ mod crashes;
 mod daemons;
 mod damage;
 mod formats;
+mod hadoop;
 mod job_faults;
 mod jobs;
 mod model;

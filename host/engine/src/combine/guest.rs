@@ -6,7 +6,7 @@ use wasmill_sandbox::Sink;
 
 use super::{TRIAL_DIVISOR, is_promising, is_worthwhile};
 use crate::context::Context;
-use crate::reduce::Packed;
+use crate::reduce::call_on_groups;
 use crate::shuffle::record;
 use crate::sort::Sorter;
 
@@ -27,14 +27,16 @@ pub struct GuestCombiner<'a> {
 impl<'a> GuestCombiner<'a> {
     pub fn new(
         context: &'a Context<'a>,
-        map: &Program,
+        map: Option<&Program>,
         program: &'a Program,
         sorter: &'a mut Sorter,
         next: &'a mut dyn Sink,
     ) -> Self {
         sorter.clear();
         // A stream module turns typed keys into text, so it must see all of them or one key becomes two.
-        let is_optional = (map.kind, program.kind) != (ModuleKind::Sdk, ModuleKind::Stream);
+        let changes_keys = (map.map(|it| it.kind), program.kind) == (Some(ModuleKind::Sdk), ModuleKind::Stream);
+        // Hadoop promises no more than we do, but it does combine every record, and jobs have come to rely on that.
+        let is_optional = !changes_keys && context.task.settings.hadoop.is_none();
         GuestCombiner {
             is_optional,
             on_trial: is_optional,
@@ -62,7 +64,7 @@ impl<'a> GuestCombiner<'a> {
                 .sum::<usize>();
             self.next.accept(batch)
         };
-        self.context.call(self.program, Function::Combine, &[], &mut Packed::new(self.sorter), &mut measured)?;
+        call_on_groups(self.context, self.program, Function::Combine, self.sorter, &mut measured)?;
         let pays = if std::mem::take(&mut self.on_trial) { is_promising } else { is_worthwhile };
         self.switched_off = self.is_optional && !pays(before, after as u64);
         self.sorter.clear();

@@ -7,7 +7,7 @@ mod table;
 
 pub use folded::Folded;
 pub use guest::GuestCombiner;
-pub use native::NativeCombiner;
+pub use native::{Folds, NativeCombiner};
 pub use table::Table;
 use wasmill_abi::number::{Fold, Number};
 use wasmill_abi::{Batch, Field, Span, text};
@@ -47,7 +47,7 @@ fn number_in(batch: Batch, key: Span, value: Span) -> Result<Number, Fault> {
 }
 
 #[cold]
-fn failure(key: Field, problem: &dyn std::fmt::Display) -> Fault {
+pub fn failure(key: Field, problem: &dyn std::fmt::Display) -> Fault {
     let place = Place::Keys(text::excerpt(key), text::excerpt(key));
     Failure { function: Some(Function::Combine), place: Some(place), ..Cause::Error(problem.to_string()).into() }.into()
 }

@@ -1,7 +1,7 @@
 //! Sum, count, min and max, on the map side.
 
 use wasmill_abi::number::{Fold, Number, Overflow};
-use wasmill_abi::{Batch, BatchBuffer, Entry};
+use wasmill_abi::{Batch, BatchBuffer, Entry, Span};
 use wasmill_job::{Fault, Native, Split};
 use wasmill_sandbox::Sink;
 
@@ -14,8 +14,16 @@ const LOOKAHEAD: usize = 32;
 /// Holds a few thousand keys, for a task whose input says nothing of how much it will emit.
 const SMALLEST_TABLE_BYTES: usize = 256 << 10;
 
+/// How a key's numbers become one.
+#[derive(Clone, Copy)]
+pub enum Folds {
+    All(Native),
+    /// As each key says.
+    ByKey(fn(&[u8]) -> Fold),
+}
+
 pub struct NativeCombiner<'a> {
-    native: Native,
+    folds: Folds,
     table: &'a mut Table,
     table_bytes: usize,
     largest_table_bytes: usize,
@@ -30,14 +38,14 @@ pub struct NativeCombiner<'a> {
 }
 
 impl<'a> NativeCombiner<'a> {
-    pub fn new(context: &Context, native: Native, table: &'a mut Table, next: &'a mut dyn Sink) -> Self {
+    pub fn new(context: &Context, folds: Folds, table: &'a mut Table, next: &'a mut dyn Sink) -> Self {
         let input = context.task.splits().iter().map(Split::weight).sum::<u64>() as usize;
         let largest_table_bytes = context.buffers.combine;
         // Rounded down: a split of a power of two is just over it, with its overhead.
         let table_bytes = (1 << input.max(SMALLEST_TABLE_BYTES).ilog2()).min(largest_table_bytes);
         table.reset(table_bytes);
         NativeCombiner {
-            native,
+            folds,
             table,
             table_bytes,
             largest_table_bytes,
@@ -49,6 +57,11 @@ impl<'a> NativeCombiner<'a> {
         }
     }
 
+    /// Where its records go.
+    pub fn next_sink(&mut self) -> &mut dyn Sink {
+        self.next
+    }
+
     pub fn flush(&mut self) -> Result<(), Fault> {
         self.drained = self.totals();
         self.added = 0;
@@ -57,7 +70,7 @@ impl<'a> NativeCombiner<'a> {
 
     /// Returns how many records it took before the table was full.
     #[inline(always)]
-    fn combine(&mut self, batch: Batch, fold: Fold, counts: bool) -> Result<usize, Fault> {
+    fn combine(&mut self, batch: Batch, fold: impl Fn(Span) -> Fold, counts: bool) -> Result<usize, Fault> {
         let (mut probes, table) = ([Probe::default(); LOOKAHEAD], &mut *self.table);
         for (probe, entry) in probes.iter_mut().zip(batch.iter()) {
             *probe = table.probe(batch.bytes, entry.key);
@@ -68,7 +81,7 @@ impl<'a> NativeCombiner<'a> {
                 probes[index % LOOKAHEAD] = table.probe(batch.bytes, Entry::decode(ahead).key);
             }
             let number = if counts { Number::Int(1) } else { number_in(batch, key, value)? };
-            match table.add(probe, batch.bytes, key, fold, number) {
+            match table.add(probe, batch.bytes, key, fold(key), number) {
                 Ok(()) => {}
                 Err(Refusal::Full) => return Ok(index),
                 Err(Refusal::Overflow) => return Err(failure(batch.field(key), &Overflow)),
@@ -93,7 +106,7 @@ impl<'a> NativeCombiner<'a> {
 
     /// Passes records on uncombined. The reduce side sums counts, so each becomes a count of one.
     fn pass(&mut self, batch: Batch) -> Result<(), Fault> {
-        if self.native != Native::Count {
+        if !matches!(self.folds, Folds::All(Native::Count)) {
             return self.next.accept(batch);
         }
         let mut out = BatchBuffer::default();
@@ -113,10 +126,11 @@ impl Sink for NativeCombiner<'_> {
     fn accept(&mut self, mut batch: Batch) -> Result<(), Fault> {
         while !self.switched_off {
             // The commonest get loops of their own.
-            let taken = match self.native {
-                Native::Sum => self.combine(batch, Fold::Sum, false)?,
-                Native::Count => self.combine(batch, Fold::Sum, true)?,
-                native => self.combine(batch, fold_of(native), false)?,
+            let taken = match self.folds {
+                Folds::All(Native::Sum) => self.combine(batch, |_| Fold::Sum, false)?,
+                Folds::All(Native::Count) => self.combine(batch, |_| Fold::Sum, true)?,
+                Folds::All(native) => self.combine(batch, |_| fold_of(native), false)?,
+                Folds::ByKey(fold) => self.combine(batch, |key| fold(batch.field(key).bytes), false)?,
             };
             self.added += taken as u64;
             batch.entries = &batch.entries[taken..];

@@ -2,17 +2,20 @@
 
 use wasmill_abi::number::Number;
 use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Kind, PARTS_VARIABLE, Span, text};
+use wasmill_job::hadoop::Rules;
 use wasmill_job::{Cause, Failure, Fault, Function, Partitioning, Place};
 use wasmill_model::BString;
 use wasmill_sandbox::{Guest, Module, Once};
 
 use super::{KeyHead, prefix, shared_len};
 use crate::context::Context;
+use crate::hadoop;
 
 pub enum Partitioner<'a> {
     Hash(u32),
     Ranges(Ranges<'a>),
     Guest(Box<Guest<'a>>, u32),
+    Hadoop(&'a Rules, u32),
 }
 
 pub struct Ranges<'a> {
@@ -30,7 +33,7 @@ impl<'a> Partitioner<'a> {
     pub fn module(context: &Context, partitioning: &Partitioning) -> Result<Option<Module>, Fault> {
         match partitioning {
             Partitioning::Guest(program, _) => context.supplies.module(program.module.hash).map(Some),
-            Partitioning::Hash(_) | Partitioning::Ranges(_) => Ok(None),
+            Partitioning::Hash(_) | Partitioning::Ranges(_) | Partitioning::Hadoop(_) => Ok(None),
         }
     }
 
@@ -46,6 +49,9 @@ impl<'a> Partitioner<'a> {
                 Partitioner::Guest(Box::new(guest), buckets)
             }
             (Partitioning::Ranges(boundaries), _) => Partitioner::Ranges(Ranges::new(boundaries)),
+            (Partitioning::Hadoop(_), _) if let Some(rules) = &context.task.settings.hadoop => {
+                Partitioner::Hadoop(rules, buckets)
+            }
             _ => Partitioner::Hash(buckets),
         })
     }
@@ -58,6 +64,10 @@ impl<'a> Partitioner<'a> {
                 (((KeyHead::of(batch.bytes, key).hash(batch.bytes, key) >> 32) * u64::from(*buckets)) >> 32) as u32
             })),
             Partitioner::Ranges(ranges) => chosen.extend(batch.iter().map(|entry| ranges.find(batch, entry.key))),
+            Partitioner::Hadoop(_, 1) => chosen.resize(batch.entries.len(), 0),
+            Partitioner::Hadoop(rules, parts) => {
+                chosen.extend(batch.records().map(|(key, _)| hadoop::part(rules, key.bytes, *parts)));
+            }
             Partitioner::Guest(guest, parts) => ask(guest, *parts, batch, chosen)?,
         }
         Ok(())

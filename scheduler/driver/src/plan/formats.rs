@@ -2,7 +2,7 @@
 
 use wasmill_job::{Job, ModuleKind, Part};
 use wasmill_model::InputFile;
-use wasmill_model::format::{Compression, Format, Mark, OutputFormat, Reading, Writing, extension};
+use wasmill_model::format::{Compression, Format, HadoopOutput, Mark, OutputFormat, Reading, Writing, extension};
 
 use crate::Error;
 
@@ -61,13 +61,13 @@ pub fn reading(job: &Job) -> Result<Reading, Error> {
 /// Wider than any table, and few enough to be compared with one another.
 const MAX_NAMES: usize = 10_000;
 
-pub fn writing(job: &Job) -> Result<Writing, Error> {
+pub fn writing(job: &Job, hadoop: Option<HadoopOutput>) -> Result<Writing, Error> {
     let (format, compression, schema) = (job.output_format.unwrap_or_default(), job.compress, job.schema.clone());
     let partition_by = Vec::from_iter(job.partition_by.iter().map(|name| name.trim().to_owned()));
     let columns = schema.as_ref().map_or(&[][..], |schema| &schema.0);
     let is_column = |name: &String| columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
     let is_key = |name: &String| !name.is_empty() && !name.contains('=') && Part::check_output_name(name).is_ok();
-    let has_columns = !matches!(format, OutputFormat::Lines | OutputFormat::Records) || !partition_by.is_empty();
+    let has_columns = !format.has_pairs() || !partition_by.is_empty();
     refuse([
         (
             format == OutputFormat::Parquet
@@ -80,8 +80,20 @@ pub fn writing(job: &Job) -> Result<Writing, Error> {
         ),
         (columns.len() > MAX_NAMES, "--schema can name at most 10,000 columns"),
         (
-            format == OutputFormat::Records && compression == Some(Compression::Gzip),
+            format == OutputFormat::Records && compression.is_some_and(|it| it != Compression::Zstd),
             "records are always compressed with zstd",
+        ),
+        (
+            format == OutputFormat::Parquet && matches!(compression, Some(Compression::Bzip2 | Compression::Deflate)),
+            "Parquet can be compressed with snappy, gzip or zstd",
+        ),
+        (
+            compression == Some(Compression::Deflate) && !partition_by.is_empty(),
+            "deflate needs too much memory for each file to go with --partition-by; use gzip",
+        ),
+        (
+            hadoop.is_some() && !matches!(format, OutputFormat::Lines | OutputFormat::Sequencefile),
+            "a Hadoop Streaming job writes lines or SequenceFiles",
         ),
         (partition_by.len() > Part::MAX_PARTITION_KEYS, "--partition-by can name at most 8 columns"),
         (
@@ -91,7 +103,7 @@ pub fn writing(job: &Job) -> Result<Writing, Error> {
         (schema.is_some() && !partition_by.iter().all(is_column), "--partition-by names a column that --schema lacks"),
         (schema.is_some() && partition_by.len() >= columns.len(), "--partition-by must leave a column for the files"),
     ])?;
-    Ok(Writing { format, compression, schema, partition_by, from_lines: false })
+    Ok(Writing { format, compression, schema, partition_by, from_lines: false, hadoop })
 }
 
 /// Read as text, a binary file would give nonsense and no error.

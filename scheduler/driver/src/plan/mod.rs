@@ -2,6 +2,7 @@
 //! on the machines, so that a laptop and a grid write the same parts.
 
 pub mod formats;
+pub mod hadoop;
 mod partitions;
 mod reducers;
 mod roles;
@@ -14,4 +15,4 @@ pub use reducers::bucket_ranges;
 pub use roles::{Modules, Named, Roles};
 pub use scale::{MAX_REDUCERS, Scale, Tuning};
 pub use side_files::{SideFiles, side_files};
-pub use splits::{cut, cut_at, map_inputs, samples};
+pub use splits::{cut, cut_at, group, map_inputs, samples};

@@ -12,14 +12,15 @@ use crate::Error;
 
 /// Something for each module that a job names.
 pub struct Modules<T> {
-    main: Option<T>,
-    mapper: Option<T>,
-    combiner: Option<T>,
-    reducer: Option<T>,
+    pub(super) main: Option<T>,
+    pub(super) mapper: Option<T>,
+    pub(super) combiner: Option<T>,
+    pub(super) reducer: Option<T>,
 }
 
 pub struct Roles {
-    pub map: Program,
+    /// Absent if the host maps, as it does for Hadoop's `cat`.
+    pub map: Option<Program>,
     pub combiner: Option<Combiner>,
     pub partitioner: Option<Program>,
     pub reduce: Option<Program>,
@@ -33,7 +34,7 @@ pub struct Named {
     pub name: String,
 }
 
-type Inspected<'a> = (&'a Named, &'a Manifest);
+pub(super) type Inspected<'a> = (&'a Named, &'a Manifest);
 
 impl Named {
     pub fn find(store: &dyn Namespace, path: &Path) -> Result<Named, Error> {
@@ -95,7 +96,7 @@ impl<T> Modules<T> {
         self.mapper.as_ref().or(self.main.as_ref()).ok_or(Error::NoModule)
     }
 
-    fn zip<'a, U>(&'a self, other: &'a Modules<U>) -> Modules<(&'a T, &'a U)> {
+    pub(super) fn zip<'a, U>(&'a self, other: &'a Modules<U>) -> Modules<(&'a T, &'a U)> {
         Modules {
             main: self.main.as_ref().zip(other.main.as_ref()),
             mapper: self.mapper.as_ref().zip(other.mapper.as_ref()),
@@ -133,7 +134,7 @@ impl Roles {
         ];
         let needs_shuffle = needs_shuffle.into_iter().find_map(|(given, flag)| given.then_some(flag));
         let roles = Roles {
-            map: needing(modules.mapping()?, Function::Map)?,
+            map: Some(needing(modules.mapping()?, Function::Map)?),
             combiner,
             partitioner: own(Function::Partition),
             reduce: named(&modules.reducer, Function::Reduce)?.or(modules.main.as_ref().and(own(Function::Reduce))),
@@ -150,7 +151,7 @@ impl Roles {
     }
 }
 
-fn program((module, manifest): &Inspected) -> Program {
+pub(super) fn program((module, manifest): &Inspected) -> Program {
     Program { kind: manifest.kind, ..module.program.clone() }
 }
 

@@ -11,11 +11,17 @@ const TRIAL_WINDOWS: u64 = 256;
 const SAMPLE_BYTES_PER_BUCKET: u64 = 8 << 10;
 
 /// The splits of each map task, in the order of the input. Those that can be cut anywhere are still whole files.
-pub fn map_inputs(
+pub fn map_inputs(splits: Vec<Split>, reading: &Reading, sample: Option<Fraction>, split_size: u64) -> Vec<Vec<Split>> {
+    group(splits, reading, sample, split_size, |large| cut(large, split_size).collect())
+}
+
+/// The same, where `cut` divides each large file that can be cut anywhere.
+pub fn group(
     mut splits: Vec<Split>,
     reading: &Reading,
     sample: Option<Fraction>,
     split_size: u64,
+    cut: impl Fn(&Split) -> Vec<Split>,
 ) -> Vec<Vec<Split>> {
     if let Some(Fraction(share)) = sample {
         let inputs = splits.chunk_by(|a, b| a.file.input == b.file.input);
@@ -28,7 +34,7 @@ pub fn map_inputs(
     for run in splits.chunk_by(|a, b| !is_large(a) && !is_large(b)) {
         match run {
             [large] if is_large(large) && reading.cutting(&large.file) == Cutting::Anywhere => {
-                tasks.extend(cut(large, split_size).map(|split| vec![split]));
+                tasks.extend(cut(large).into_iter().map(|split| vec![split]));
             }
             small => {
                 // Whether a group ends here depends on this file alone, so a new file disturbs one group.

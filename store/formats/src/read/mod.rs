@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use wasmill_abi::BatchBuffer;
 use wasmill_abi::tagged::Token;
-use wasmill_model::format::{Format, Reading};
+use wasmill_model::format::{Format, Reading, Writables};
 use wasmill_model::{InputFile, Size};
 
 pub use self::cuts::{decode, survey};
@@ -52,6 +52,8 @@ pub enum Shape {
     Lines,
     /// Fields with their names.
     Rows,
+    /// The keys and values of Hadoop's input formats. Any other format is as for [`Shape::Lines`].
+    Writables(Writables),
 }
 
 /// What all the stretches of one task may do.
@@ -72,6 +74,11 @@ trait Pairs {
 
     /// The offset that its first record is counted from.
     fn start(&self) -> u64;
+
+    /// Whether it gives [`Shape::Writables`].
+    fn has_writables(&self) -> bool {
+        false
+    }
 }
 
 impl Stretch<'_> {

@@ -4,13 +4,14 @@ mod cells;
 mod convert;
 mod parquet;
 mod part;
+mod sequence;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use wasmill_abi::tagged::{Reader, Token};
 use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Kind, Span, partition, text};
-use wasmill_model::format::{OutputFormat, Writing};
+use wasmill_model::format::Writing;
 
 use self::cells::{Cell, Layout};
 use self::part::Part;
@@ -45,11 +46,14 @@ impl<'a> Writer<'a> {
 
     /// Writes records to the named output, or with no name to the main one.
     ///
-    /// Unless that is partitioned, its file is made even if there are none.
+    /// Unless that is partitioned or lazy, its file is made even if there are none.
     pub fn write(&mut self, output: &str, batch: Batch) -> Result<(), Error> {
+        if batch.entries.is_empty() && self.writing.hadoop.as_ref().is_some_and(|it| it.is_lazy) {
+            return Ok(());
+        }
         if self.writing.partition_by.is_empty() {
             let part = self.part(output.as_bytes())?;
-            if matches!(self.writing.format, OutputFormat::Lines | OutputFormat::Records) {
+            if self.writing.format.has_pairs() {
                 return self.change(part, |part| part.push_pairs(batch));
             }
         }

@@ -47,9 +47,9 @@ impl<'a> Parquet<'a> {
             columns.filter(|column| !writing.partition_by.iter().any(|name| name.eq_ignore_ascii_case(&column.name)));
         let columns = columns.map(|it| (&*it.name, Column::new(it.kind.as_ref().unwrap_or(&ColumnType::Binary))));
         let codec = match writing.compression {
-            None => Codec::SNAPPY,
             Some(Compression::Gzip) => Codec::GZIP(Default::default()),
             Some(Compression::Zstd) => Codec::ZSTD(Default::default()),
+            _ => Codec::SNAPPY,
         };
         Parquet { columns: columns.collect(), codec, encoder: None, held: 0 }
     }

@@ -2,14 +2,15 @@
 
 use std::io::Write;
 
-use wasmill_abi::{Batch, Field, json, text};
-use wasmill_model::format::{Compression, OutputFormat, Writing};
+use wasmill_abi::{Batch, Entry, Field, Kind, json, text};
+use wasmill_model::format::{Compression, HadoopOutput, OutputFormat, Writing};
 
 use super::cells::Cell;
 use super::convert::{push_text, retyped};
 use super::parquet::Parquet;
+use super::sequence::SequenceWriter;
 use crate::records::{self, Header};
-use crate::{Error, codec};
+use crate::{Error, codec, java};
 
 /// Whole multiples of this are written, which lets the kernel use large pages for the file. It is a block of Records too.
 const WRITE_BYTES: usize = 256 << 10;
@@ -23,6 +24,9 @@ pub struct Part<'a> {
     plain: Vec<u8>,
     written: u64,
     parquet: Option<Box<Parquet<'a>>>,
+    sequence: Option<Box<SequenceWriter>>,
+    /// Most readers of zlib stop, with no error, at the end of the first stream. So a file has only one.
+    zlib: Option<Box<flate2::write::ZlibEncoder<Vec<u8>>>>,
     has_header: bool,
     scratch: Vec<u8>,
 }
@@ -30,18 +34,27 @@ pub struct Part<'a> {
 impl<'a> Part<'a> {
     pub fn new(writing: &'a Writing, file: Box<dyn Write + 'a>) -> Self {
         let parquet = (writing.format == OutputFormat::Parquet).then(|| Box::new(Parquet::new(writing)));
-        Part { writing, file, plain: Vec::new(), written: 0, parquet, has_header: false, scratch: Vec::new() }
+        let sequence = (writing.format == OutputFormat::Sequencefile).then(|| Box::new(SequenceWriter::new(writing)));
+        let (plain, written, zlib, has_header, scratch) = Default::default();
+        Part { writing, file, plain, written, parquet, sequence, zlib, has_header, scratch }
     }
 
     pub fn held(&self) -> usize {
-        self.parquet.as_ref().map_or(self.plain.len(), |parquet| parquet.held)
+        let plain = self.sequence.as_ref().map_or(self.plain.len(), |sequence| sequence.held());
+        self.parquet.as_ref().map_or(plain, |parquet| parquet.held)
     }
 
-    /// For lines and Records, which need not take a record apart.
+    /// For the formats that need not take a record apart.
     pub fn push_pairs(&mut self, batch: Batch) -> Result<(), Error> {
+        if let Some(sequence) = &mut self.sequence {
+            return sequence.push(batch, &mut self.file);
+        }
         let is_text = self.writing.format == OutputFormat::Lines;
+        let unusual = self.writing.hadoop.as_ref().filter(|it| it.is_binary || it.separator != "\t");
         for entry in batch.iter() {
-            if is_text {
+            if let Some(hadoop) = unusual {
+                push_hadoops_line(hadoop, batch, entry, &mut self.plain)
+            } else if is_text {
                 text::push_line(batch, entry, &mut self.plain)?
             } else {
                 records::push(batch, entry, &mut self.plain)
@@ -57,7 +70,7 @@ impl<'a> Part<'a> {
     pub fn push_row(&mut self, cells: &[Cell], pair: Batch, is_object: bool) -> Result<(), Error> {
         match (self.writing.format, &mut self.parquet) {
             (_, Some(parquet)) => return parquet.push(cells),
-            (OutputFormat::Records, _) => return self.push_pairs(pair),
+            (OutputFormat::Records | OutputFormat::Sequencefile, _) => return self.push_pairs(pair),
             (OutputFormat::Jsonl, _) => self.push_object(cells)?,
             (OutputFormat::Lines, _) if is_object => self.push_object(cells)?,
             (OutputFormat::Lines, _) => {
@@ -77,6 +90,9 @@ impl<'a> Part<'a> {
 
     /// Writes all that it holds.
     pub fn flush(&mut self) -> Result<(), Error> {
+        if let Some(sequence) = &mut self.sequence {
+            return Ok(sequence.flush(&mut self.file)?);
+        }
         let mut stored = Vec::new();
         match (&mut self.parquet, self.writing.format, self.writing.compression) {
             (Some(parquet), ..) => return parquet.flush(false, &mut self.file),
@@ -89,6 +105,11 @@ impl<'a> Part<'a> {
                 let header =
                     Header { stored: (stored.len() - records::HEADER_BYTES) as u32, plain: self.plain.len() as u32 };
                 stored[..records::HEADER_BYTES].copy_from_slice(&header.encode(self.written));
+            }
+            (_, _, Some(Compression::Deflate)) => {
+                let zlib = self.zlib.get_or_insert_with(|| Box::new(codec::zlib_encoder(Vec::new())));
+                zlib.write_all(&self.plain)?;
+                std::mem::swap(&mut stored, zlib.get_mut());
             }
             (_, _, Some(compression)) => codec::compress(compression, &self.plain, &mut stored)?,
             (_, _, None) => std::mem::swap(&mut stored, &mut self.plain),
@@ -112,6 +133,9 @@ impl<'a> Part<'a> {
         }
         if writing.format == OutputFormat::Records {
             self.flush()?;
+        }
+        if let Some(zlib) = self.zlib {
+            self.file.write_all(&zlib.finish()?)?;
         }
         Ok(self.file.flush()?)
     }
@@ -191,4 +215,16 @@ impl<'a> Part<'a> {
         }
         Ok(())
     }
+}
+
+fn push_hadoops_line(hadoop: &HadoopOutput, batch: Batch, Entry { key, value, .. }: Entry, out: &mut Vec<u8>) {
+    let push = |bytes, out: &mut Vec<u8>| {
+        if hadoop.is_binary { java::push_hex(bytes, out) } else { out.extend_from_slice(bytes) }
+    };
+    push(batch.field(key).bytes, out);
+    if value.kind() != Kind::Absent {
+        out.extend_from_slice(&hadoop.separator);
+        push(batch.field(value).bytes, out);
+    }
+    out.push(b'\n');
 }

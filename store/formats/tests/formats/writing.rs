@@ -152,6 +152,29 @@ fn a_file_of_no_records_or_of_many_is_sound() {
 }
 
 #[test]
+fn hadoops_codecs_and_files_are_read_back_in_any_splits() {
+    let lines = Vec::from_iter((0..150_000).map(|number| format!("key {number}\tvalue {number}")));
+    let mut records = BatchBuffer::default();
+    for (key, value) in lines.iter().filter_map(|line| line.split_once('\t')) {
+        records.push(Field::bytes(key.as_bytes()), Field::bytes(value.as_bytes()), false);
+    }
+    for (output, input) in [(OutputFormat::Lines, Format::Lines), (OutputFormat::Sequencefile, Format::Sequencefile)] {
+        for compression in [None, Some(Compression::Deflate), Some(Compression::Snappy)] {
+            for (records, lines) in [(&records, &lines[..]), (&BatchBuffer::default(), &[])] {
+                let writing = Writing { compression, ..to(output, "") };
+                let file = write_records(writing.clone(), records).unwrap().remove("").unwrap_or_default();
+                if (output, compression) == (OutputFormat::Lines, Some(Compression::Deflate)) {
+                    let first_stream = std::io::read_to_string(flate2::read::ZlibDecoder::new(&file[..])).unwrap();
+                    assert_eq!(first_stream.lines().count(), lines.len());
+                }
+                let read = case(input, file).named(&writing.ending()).read(200_000, 1 << 16).unwrap();
+                assert!(read.iter().eq(lines.iter().map(String::as_bytes)), "{output} {compression:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn records_that_hold_records_are_not_taken_for_their_blocks() {
     let noise = |seed: u64| {
         Vec::from_iter(

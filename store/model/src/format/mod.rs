@@ -1,10 +1,12 @@
 //! How a job's files are to be read and written. Only settings: `wasmill-formats` acts on them.
 
 mod filter;
+mod hadoop;
 mod reading;
 mod writing;
 
 pub use filter::Condition;
+pub use hadoop::{HadoopOutput, Writables};
 pub use reading::{Charset, Codec, Cutting, Delimiter, Format, Mark, Reading, Survey, extension};
 pub use writing::{Column, ColumnType, Compression, OutputFormat, Schema, Writing};
 

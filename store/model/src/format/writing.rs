@@ -7,6 +7,8 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::HadoopOutput;
+
 /// The types that have a word to themselves. The first word of each is the one that is written.
 const TYPES: [(ColumnType, &[&str]); 11] = [
     (ColumnType::String, &["string", "text", "varchar", "str"]),
@@ -33,6 +35,8 @@ pub struct Writing {
     pub partition_by: Vec<String>,
     /// Whether the records are a stream module's lines, whose fields lie between tabs or in a JSON object.
     pub from_lines: bool,
+    /// Present for a Hadoop Streaming job.
+    pub hadoop: Option<HadoopOutput>,
 }
 
 /// What a part holds.
@@ -53,6 +57,9 @@ pub enum OutputFormat {
     Parquet,
     /// Keys and values with their types, for another job
     Records,
+    /// Hadoop's SequenceFile, with keys and values as Text
+    #[value(aliases = ["seq", "sequence-file"])]
+    Sequencefile,
 }
 
 /// What parts are compressed with.
@@ -63,6 +70,10 @@ pub enum Compression {
     Gzip,
     #[value(alias = "zst")]
     Zstd,
+    #[value(alias = "bz2")]
+    Bzip2,
+    Deflate,
+    Snappy,
 }
 
 /// The columns of the output, written `NAME[:TYPE],…`.
@@ -101,11 +112,35 @@ impl Writing {
     /// What follows the number in a part's name.
     pub fn ending(&self) -> String {
         let compression = match (self.format, self.compression) {
+            (OutputFormat::Sequencefile, _) => return if self.hadoop.is_some() { "" } else { ".seq" }.into(),
             (OutputFormat::Parquet | OutputFormat::Records, _) | (_, None) => "",
             (_, Some(Compression::Gzip)) => ".gz",
             (_, Some(Compression::Zstd)) => ".zst",
+            (_, Some(Compression::Bzip2)) => ".bz2",
+            (_, Some(Compression::Deflate)) => ".deflate",
+            (_, Some(Compression::Snappy)) => ".snappy",
         };
         if self.format == OutputFormat::Lines { compression.into() } else { format!(".{}{compression}", self.format) }
+    }
+}
+
+impl OutputFormat {
+    /// Whether it holds keys and values, and not columns.
+    pub fn has_pairs(self) -> bool {
+        matches!(self, OutputFormat::Lines | OutputFormat::Records | OutputFormat::Sequencefile)
+    }
+}
+
+impl Compression {
+    /// Hadoop's name for it.
+    pub fn class(self) -> &'static str {
+        match self {
+            Compression::Gzip => "GzipCodec",
+            Compression::Zstd => "ZStandardCodec",
+            Compression::Bzip2 => "BZip2Codec",
+            Compression::Deflate => "DefaultCodec",
+            Compression::Snappy => "SnappyCodec",
+        }
     }
 }
 

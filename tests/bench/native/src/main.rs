@@ -92,10 +92,12 @@ fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
         reading: Default::default(),
         writing: Default::default(),
         buffers,
+        hadoop: None,
+        job: None,
     });
     (0..len).step_by(SPLIT_BYTES as usize).map(move |start| {
         let splits = vec![Split { range: start..len.min(start + SPLIT_BYTES), ..file.clone() }];
-        let work = Work::Map { map: map.clone(), splits, shuffle: Some(shuffle.clone()) };
+        let work = Work::Map { map: Some(map.clone()), splits, first: 0, shuffle: Some(shuffle.clone()) };
         Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0, 1), work }
     })
 }

@@ -204,6 +204,12 @@ fn request(job @ JobInfo { request, .. }: &JobInfo) -> Markup {
     let paths = |all: Vec<&std::path::PathBuf>| {
         html! { @for path in all.iter().take(MOST_SHOWN) { div { (path_link(&path.to_string_lossy())) } } (more(all.len())) }
     };
+    let pairs = |all: &[wasmill_job::Param]| {
+        html! {
+            @for it in all.iter().take(MOST_SHOWN) { div.path { (it.name) "=" (format!("{:.1000}", it.value)) } }
+            (more(all.len()))
+        }
+    };
     let queue = request.queue.as_deref().unwrap_or_default();
     facts([
         ("User", html! { a href=(with_query("/jobs", [("user", &job.user)])) { (job.user) } }),
@@ -214,15 +220,10 @@ fn request(job @ JobInfo { request, .. }: &JobInfo) -> Markup {
         ("Submitted", time(job.submitted)),
         (if job.ended.is_some() { "Took" } else { "Running for" }, text(duration(job.seconds()))),
         ("Module", paths([&request.module, &request.mapper, &request.reducer].into_iter().flatten().collect())),
+        ("Hadoop", pairs(&request.hadoop)),
         ("Reads", paths(request.input.iter().collect())),
         ("Writes", paths(request.output.iter().collect())),
-        (
-            "Parameters",
-            html! {
-                @for it in request.param.iter().take(MOST_SHOWN) { div.path { (it.name) "=" (format!("{:.1000}", it.value)) } }
-                (more(request.param.len()))
-            },
-        ),
+        ("Parameters", pairs(&request.param)),
         (
             "Labels",
             html! {

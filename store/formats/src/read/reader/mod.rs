@@ -61,6 +61,7 @@ enum Given {
     Framer,
     Table,
     Text,
+    Pairs,
 }
 
 impl<'a> Reader<'a> {
@@ -98,9 +99,8 @@ impl<'a> Reader<'a> {
             Format::Records => {
                 Records::open(stretch.content.clone(), stretch.range.clone()).and_then(|it| pairs(Box::new(it)))?
             }
-            Format::Sequencefile => {
-                SequenceFile::open(&stretch.content, stretch.range.clone()).and_then(|it| pairs(Box::new(it)))?
-            }
+            Format::Sequencefile => SequenceFile::open(&stretch.content, stretch.range.clone(), self.shape)
+                .and_then(|it| pairs(Box::new(it)))?,
             _ => {
                 let Some(opened) = Opened::new(stretch)? else { return Ok(()) };
                 self.before = opened.start(stretch, opened.framing.clone(), &mut self.framer)?;
@@ -146,6 +146,7 @@ impl<'a> Reader<'a> {
             Given::Framer => self.framer.batch(),
             Given::Table => self.table.batch(),
             Given::Text => self.text.batch(),
+            Given::Pairs => self.pairs.batch(),
         }
     }
 
@@ -191,6 +192,10 @@ impl<'a> Reader<'a> {
                 file.read(self.allowance.batch, &mut self.pairs)?;
                 let pairs = self.pairs.batch();
                 let bytes = Some(pairs.bytes.len() + pairs.entries.len()).filter(|&bytes| bytes > 0);
+                if file.has_writables() {
+                    self.given = Given::Pairs;
+                    return Ok(bytes);
+                }
                 if self.shape == Shape::Text && self.reading.columns.is_empty() {
                     return self.print().map(|()| bytes);
                 }
@@ -206,6 +211,7 @@ impl<'a> Reader<'a> {
                 }
                 let bytes = self.framer.batch().bytes.len();
                 if !self.parse()? {
+                    self.give_keys();
                     return Ok(Some(bytes));
                 }
                 bytes

@@ -4,10 +4,12 @@ use std::io::Read;
 
 use wasmill_abi::{Batch, BatchBuffer, Entry, Kind, MAX_RECORD_BYTES, Malformed, Row, Span, json, text};
 
+use wasmill_model::format::Writables;
+
 use super::{Given, Parser, Reader};
-use crate::Error;
-use crate::read::NOT_UTF8;
 use crate::read::text::to_utf8;
+use crate::read::{NOT_UTF8, Shape};
+use crate::{Error, java};
 
 /// JSON repeats its names in every row, and so may be this many times what a task is allowed to read.
 const PRINTED_PER_BYTE: u64 = 16;
@@ -70,6 +72,41 @@ impl Reader<'_> {
         } else {
             Ok(())
         }
+    }
+
+    /// Gives each line the key that Hadoop does, if the mapper is to have it.
+    pub(super) fn give_keys(&mut self) {
+        let (Shape::Writables(Writables { separator, has_key, is_raw }), Given::Framer) = (self.shape, self.given)
+        else {
+            return;
+        };
+        if separator.is_none() && !has_key {
+            return;
+        }
+        let (lines, out) = (self.framer.batch(), &mut self.text);
+        out.clear();
+        let push = |bytes: &[u8], is_text: bool, out: &mut Vec<u8>| {
+            let start = out.len();
+            if is_text && is_raw {
+                java::push_text(bytes, out)
+            } else {
+                out.extend_from_slice(bytes)
+            }
+            Span::new(start, out.len() - start, Kind::Bytes)
+        };
+        for Entry { key: span, .. } in lines.iter() {
+            let (line, offset) = (lines.field(span).bytes, self.framer.offset() + u64::from(span.at));
+            let (key, value) = match separator.map(|it| memchr::memchr(it, line)) {
+                None if is_raw => (push(&offset.to_be_bytes(), false, &mut out.bytes), line),
+                None => (push(itoa::Buffer::new().format(offset).as_bytes(), false, &mut out.bytes), line),
+                Some(None) => (push(line, true, &mut out.bytes), &[][..]),
+                Some(Some(at)) => (push(&line[..at], true, &mut out.bytes), &line[at + 1..]),
+            };
+            let value = push(value, true, &mut out.bytes);
+            let (key, value) = if has_key { (key, value) } else { (value, Span::ABSENT) };
+            out.entries.push(Entry { key, value, continues: false }.encode());
+        }
+        self.given = Given::Text;
     }
 
     /// Applies `--encoding` to records that were cut by their bytes, and checks what came of it.

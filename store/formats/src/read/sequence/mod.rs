@@ -5,12 +5,12 @@ mod writable;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use wasmill_abi::{BatchBuffer, Entry, MAX_RECORD_BYTES};
+use wasmill_abi::{BatchBuffer, Entry, MAX_RECORD_BYTES, Span};
 use wasmill_model::format::Codec;
 
 use self::writable::{Writable, read_vlong};
 use super::stored::{Stored, bytes_at, find};
-use super::{Pairs, signature};
+use super::{Pairs, Shape, signature};
 use crate::{Error, Extent, codec};
 
 /// Stands where a record's length would, before a sync marker.
@@ -22,6 +22,7 @@ pub struct SequenceFile {
     range: Range<u64>,
     is_first: bool,
     types: [Writable; 2],
+    shape: Shape,
     codec: Option<Codec>,
     has_blocks: bool,
     /// With its escape.
@@ -37,7 +38,7 @@ struct Block {
 }
 
 impl SequenceFile {
-    pub fn open(file: &Extent, split: Range<u64>) -> Result<SequenceFile, Error> {
+    pub fn open(file: &Extent, split: Range<u64>, shape: Shape) -> Result<SequenceFile, Error> {
         let head = bytes_at(file, 0, 16)?;
         match head[..] {
             [b'S', b'E', b'Q', 6, ..] => {}
@@ -46,7 +47,7 @@ impl SequenceFile {
             }
             _ => return Err(signature::is_not("a SequenceFile", &head)),
         }
-        let mut opened = SequenceFile::read_header(Stored::new(file.slice(4..u64::MAX))).map_err(blame)?;
+        let mut opened = SequenceFile::read_header(Stored::new(file.slice(4..u64::MAX)), shape).map_err(blame)?;
         let first = 4 + opened.stored.taken.get();
         let start = match split.start {
             0 => first,
@@ -57,7 +58,7 @@ impl SequenceFile {
         Ok(opened)
     }
 
-    fn read_header(mut stored: Stored) -> io::Result<SequenceFile> {
+    fn read_header(mut stored: Stored, shape: Shape) -> io::Result<SequenceFile> {
         let class = |stored: &mut Stored| read_counted(stored).map(|name| String::from_utf8_lossy(&name).into_owned());
         let types = [Writable::named(&class(&mut stored)?)?, Writable::named(&class(&mut stored)?)?];
         let [is_compressed, has_blocks] = read_array(&mut stored)?.map(|flag| flag != 0);
@@ -71,6 +72,7 @@ impl SequenceFile {
             range: 0..0,
             is_first: true,
             types,
+            shape,
             codec,
             has_blocks,
             sync,
@@ -84,7 +86,7 @@ impl SequenceFile {
             self.block.left -= 1;
             let [key_lengths, keys, value_lengths, values] = &mut self.block.parts;
             let (key, value) = (next_in(keys, read_vlong(key_lengths)?)?, next_in(values, read_vlong(value_lengths)?)?);
-            return push(self.types, [key, value], out);
+            return push(self.types, self.shape, [key, value], out);
         }
         if self.block.parts.iter().any(|part| part.position() < part.get_ref().len() as u64) {
             return Err(damaged("a block holds more than its records"));
@@ -105,7 +107,7 @@ impl SequenceFile {
                 let (key, value) =
                     record.split_at_checked(key_len).ok_or_else(|| damaged("a key is longer than its record"))?;
                 let expanded = self.codec.map(|codec| expand(codec, value)).transpose()?;
-                push(self.types, [key, expanded.as_deref().unwrap_or(value)], out)
+                push(self.types, self.shape, [key, expanded.as_deref().unwrap_or(value)], out)
             }
         }
     }
@@ -138,10 +140,20 @@ impl Pairs for SequenceFile {
     fn start(&self) -> u64 {
         if self.is_first { 0 } else { self.range.start }
     }
+
+    fn has_writables(&self) -> bool {
+        matches!(self.shape, Shape::Writables(_))
+    }
 }
 
-fn push(types: [Writable; 2], [key, value]: [&[u8]; 2], out: &mut BatchBuffer) -> io::Result<bool> {
-    let (key, value) = (types[0].push(key, out)?, types[1].push(value, out)?);
+fn push(types: [Writable; 2], shape: Shape, [key, value]: [&[u8]; 2], out: &mut BatchBuffer) -> io::Result<bool> {
+    let (key, value) = match shape {
+        Shape::Writables(it) if it.has_key => {
+            (types[0].push_as_java(key, it.is_raw, out)?, types[1].push_as_java(value, it.is_raw, out)?)
+        }
+        Shape::Writables(it) => (types[1].push_as_java(value, it.is_raw, out)?, Span::ABSENT),
+        _ => (types[0].push(key, out)?, types[1].push(value, out)?),
+    };
     out.entries.push(Entry { key, value, continues: false }.encode());
     Ok(true)
 }

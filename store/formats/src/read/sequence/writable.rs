@@ -1,12 +1,12 @@
 //! Hadoop's common Writables, as fields.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use wasmill_abi::tagged::Token;
 use wasmill_abi::{BatchBuffer, Field, Kind, Span};
 
 use super::{damaged, read_array};
-use crate::Error;
+use crate::{Error, java};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Writable {
@@ -45,7 +45,7 @@ impl Writable {
 
     /// Adds the one that all of `bytes` make.
     pub fn push(self, bytes: &[u8], out: &mut BatchBuffer) -> io::Result<Span> {
-        match self.read(bytes).ok_or_else(|| damaged("a key or a value is not of its class"))? {
+        match self.token(bytes)? {
             Token::Null => Ok(Span::ABSENT),
             Token::Bytes(bytes) => Ok(out.copy(Field::bytes(bytes))),
             token => {
@@ -54,6 +54,33 @@ impl Writable {
                 Ok(Span::new(start, out.bytes.len() - start, Kind::Tagged))
             }
         }
+    }
+
+    /// Adds it as Hadoop Streaming gives it to a mapper: as it prints, or as it is stored.
+    pub fn push_as_java(
+        self,
+        bytes: &[u8],
+        is_raw: bool,
+        BatchBuffer { bytes: out, .. }: &mut BatchBuffer,
+    ) -> io::Result<Span> {
+        let start = out.len();
+        match (self, self.token(bytes)?) {
+            (Writable::Bytes, Token::Bytes(content)) if is_raw => out.extend_from_slice(content),
+            _ if is_raw => out.extend_from_slice(bytes),
+            (Writable::Bytes, Token::Bytes(content)) => java::push_hex(content, out),
+            (_, Token::Bytes(content)) => out.extend_from_slice(content),
+            (Writable::Float, Token::Float(value)) => java::push_float(value as f32, out),
+            (_, Token::Float(value)) => java::push_float(value, out),
+            (_, Token::Bool(value)) => write!(out, "{value}")?,
+            (_, Token::Unsigned(value)) => write!(out, "{value}")?,
+            (_, Token::Negative(value)) => write!(out, "{value}")?,
+            _ => out.extend(b"(null)"),
+        }
+        Ok(Span::new(start, out.len() - start, Kind::Bytes))
+    }
+
+    fn token(self, bytes: &[u8]) -> io::Result<Token<'_>> {
+        self.read(bytes).ok_or_else(|| damaged("a key or a value is not of its class"))
     }
 
     fn read(self, mut bytes: &[u8]) -> Option<Token<'_>> {
