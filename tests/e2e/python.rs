@@ -108,11 +108,11 @@ fn mistakes_are_named() {
         ("return line, 1", "yields its records or returns a list of them, and not tuple"),
         ("yield 1, 2, 3", "a record is (key, value), and not 3 items"),
         ("map(line)", "RecursionError"),
-        ("import json; json.loads('[' * 10 ** 6)", "RecursionError"),
+        ("import json; json.loads('[' * 10 ** 6)", "overflowed its stack"),
         ("import numpy", "name its package in a requirements.txt"),
         ("import ssl", "needs what the sandbox does not have"),
         ("open('names.txt')", "given with --file"),
-        ("print line", "This is Python 2"),
+        ("print line", "this is Python 2"),
         ("emit(line))", "File \"job.py\", line 3: emit(line))"),
     ] {
         assert_mentions(&mapping(body).fail("job.py"), &[words]);

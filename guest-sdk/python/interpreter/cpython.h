@@ -1,4 +1,4 @@
-// What the native module uses of CPython's stable ABI. The package that has the interpreter has no headers.
+// What the native module uses of CPython, all but `PyUnicode_New` from its stable ABI. Its package has no headers.
 #ifndef CPYTHON_H
 #define CPYTHON_H
 
@@ -100,5 +100,6 @@ int PyType_IsSubtype(PyObject *type, PyObject *base);
 PyObject *PyUnicode_AsEncodedString(PyObject *text, const char *encoding, const char *errors);
 const char *PyUnicode_AsUTF8AndSize(PyObject *text, Py_ssize_t *len);
 PyObject *PyUnicode_DecodeUTF8(const char *data, Py_ssize_t len, const char *errors);
+PyObject *PyUnicode_New(Py_ssize_t len, uint32_t highest_letter);
 
 #endif

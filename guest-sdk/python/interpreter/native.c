@@ -65,7 +65,16 @@ WM_INLINE PyObject *none_if(bool succeeded) {
 WM_INLINE bool emit_record(wm_text output, PyObject *key, PyObject *value) {
   wm_value its_key, its_value = wm_none();
   if (!value_of(key, &its_key, 0) || (value && !value_of(value, &its_value, -1))) return false;
-  wm_emit_raw(output, wm_frame(&wm_task.key_draft, &its_key, true), wm_frame(&wm_task.value_draft, &its_value, false));
+  // The commonest record, a word and a small number, needs only the word copied.
+  wm_entry *entry = wm_task.unused;
+  wm_span span;
+  if (!output.size && its_key.type == WM_TEXT && entry < wm_task.quick_end &&
+      its_key.len <= WM_INPUT_AT - wm_task.arena_end && wm_point_at(its_value, &span)) {
+    wm_task.unused++;
+    entry->key = wm_place(wm_raw_of(its_key.data, its_key.len, WM_BYTES)), entry->value = span;
+  } else {
+    wm_emit_slowly(output, its_key, its_value);
+  }
   return true;
 }
 
@@ -241,5 +250,7 @@ __attribute__((visibility("default"))) PyObject *PyInit__wasmill(void) {
   static PyType_Slot slots[] = {{Py_tp_iter, PyObject_SelfIter}, {Py_tp_iternext, next_value}, {0}};
   static PyType_Spec values = {"wasmill.Values", sizeof(Values), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   values_type = PyType_FromSpec(&values), new_tuple = PyObject_GetAttrString(&PyTuple_Type, "__new__");
-  return values_type && new_tuple ? PyModule_Create2(&module, PYTHON_ABI_VERSION) : NULL;
+  PyObject *sample = PyUnicode_DecodeUTF8("ab", 2, NULL);
+  if (sample) ascii_at = (size_t)(PyUnicode_AsUTF8AndSize(sample, NULL) - (const char *)sample);
+  return sample && values_type && new_tuple ? PyModule_Create2(&module, PYTHON_ABI_VERSION) : NULL;
 }

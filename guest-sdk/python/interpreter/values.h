@@ -7,6 +7,8 @@
 
 // The classes of the package `wasmill`, and `tuple.__new__`, which makes a named tuple without running Python.
 static PyObject *reverse_type, *sorted_type, *new_tuple;
+// Where a str of ASCII has its letters.
+static size_t ascii_at;
 // Whether strings are given to the job as bytes.
 static bool is_binary;
 
@@ -142,8 +144,19 @@ static bool rarer_value_of(PyObject *object, wm_value *value, int depth) {
   return refuse(PyExc_TypeError, "%T cannot be emitted; make it a str, a number, a tuple or a dict", object);
 }
 
+WM_INLINE bool is_short_ascii(wm_text text) {
+  // The bytes after it are read too, which is harmless unless memory ends there.
+  if (text.size > 16 || (uintptr_t)text.data % 65536 > 65536 - 16) return false;
+  return !(wasm_i8x16_bitmask(wasm_v128_load(text.data)) & ((1u << text.size) - 1));
+}
+
+// Python's decoder takes twice as long over a word as making the object does. It keeps those of one letter ready.
 WM_INLINE PyObject *to_str(wm_text text) {
-  return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.size, "surrogateescape");
+  if (text.size < 2 || !is_short_ascii(text))
+    return PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.size, "surrogateescape");
+  PyObject *str = PyUnicode_New((Py_ssize_t)text.size, 0x7f);
+  if (str) wm_copy((char *)str + ascii_at, text.data, text.size);
+  return str;
 }
 
 WM_INLINE PyObject *to_text(wm_text text, bool as_bytes) {

@@ -72,7 +72,7 @@ def test_a_task_has_its_set_up_files_parameters_counters_log_and_outputs():
     outcome = run(Job(Sieve, reducers=0), lines, params={"limit": 3}, files={"lists/unwanted": "spam"})
     assert outcome.records == [("z", "1/2"), ("y", "1/2")]
     assert (outcome.named, outcome.counters) == ({"rejects": [("spam", None)]}, {"unwanted": 1})
-    assert (outcome.log, os.getcwd(), os.environ.get("limit")) == ("limit 3\n", before, None)
+    assert (outcome.log, os.getcwd(), wasmill.param("limit")) == ("limit 3\n", before, None)
 
 
 def test_rows_and_parts():

@@ -76,7 +76,8 @@ def origin() -> tuple[int, str, bool]:
 
 def each_key(function: Callable[[Any], Any], is_binary: bool) -> None:
     task = _task()
-    for key, task.origin in task.given:
+    for key, place in task.given:
+        task.origin = place
         emit_all(function(copy(key, is_binary)))
     task.origin = None
 

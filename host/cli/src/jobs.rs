@@ -14,6 +14,9 @@ use crate::progress::{self, Progress};
 use crate::report::{self, Failed, printable};
 use crate::show::{self, Out, gather};
 
+const FIRST_SCRIPT: &str =
+    "The grid is checking the job. Its first in a language also waits for the interpreter, for a minute or so.";
+
 #[derive(Args)]
 pub struct Submit {
     /// Print the job's number and return, without waiting for its end
@@ -99,7 +102,12 @@ impl Submit {
             bail!("{} is not UTF-8, as paths on a grid must be", path.display());
         }
         let wait = if self.detach { 0.0 } else { Pace::Brisk.seconds(0.0) };
-        let job = client.submit(&self.job, wait).map_err(|error| {
+        let submit = || client.submit(&self.job, wait);
+        let submitted = match self.job.languages().is_empty() {
+            true => submit(),
+            false => progress::if_slow(FIRST_SCRIPT, submit),
+        };
+        let job = submitted.map_err(|error| {
             let is_local = error.reason() == Some(Reason::NotFound) && self.job.input.iter().any(|path| path.exists());
             let advice = "inputs are paths on the grid, where `wasmill fs put` copies local ones";
             if is_local { Reason::NotFound.because(format_args!("{error}; {advice}")).into() } else { error }

@@ -1,6 +1,7 @@
 //! A progress bar, shown only on a terminal, and the guests' logs above it.
 
 use std::io::Write;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -26,6 +27,17 @@ pub fn advancing(bar: &ProgressBar) -> impl FnMut(u64) {
         bar.inc(at.saturating_sub(furthest));
         furthest = furthest.max(at);
     }
+}
+
+/// Says why, if `work` takes long enough to look stuck.
+pub fn if_slow<T>(reason: &'static str, work: impl FnOnce() -> T) -> T {
+    let (_working, done) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if done.recv_timeout(Duration::from_secs(3)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("{reason}");
+        }
+    });
+    work()
 }
 
 pub fn bar(template: &str, total: u64) -> ProgressBar {

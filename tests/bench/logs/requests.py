@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import wasmill
 
@@ -19,7 +19,7 @@ def parse(line: str) -> Iterator[tuple[tuple[str, str, str], int]]:
         wasmill.count("unreadable")
         return
     address, time, _, _, _, size, extra = found.groups()
-    day = datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z").astimezone(timezone.utc).date()
+    day = datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z").astimezone(UTC).date()
     yield (day.isoformat(), VISITORS[address]["country"], json.loads(extra)["device"]), int(size)
 
 

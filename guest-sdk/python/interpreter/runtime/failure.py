@@ -36,7 +36,8 @@ def describe(error: BaseException) -> str:
         cause = earlier
         stack += [f"after {_summary(cause)[:_MAX_SOURCE]}", *list(_frames(cause))[: _MAX_FRAMES // _MAX_CAUSES]]
     lines = (" ".join(line.replace("\0", "").splitlines()) for line in stack)
-    return f"{_summary(error)[:_MAX_MESSAGE]}{_advice(error)}\0" + "\n".join(lines)
+    message, advice = _summary(error)[:_MAX_MESSAGE], _advice(error)
+    return (f"{message} ({advice})" if advice else message) + "\0" + "\n".join(lines)
 
 
 def _summary(error: BaseException) -> str:
@@ -66,11 +67,11 @@ def _frame(path: str, number: int, function: str) -> str:
 def _advice(error: BaseException) -> str:
     is_old_name = isinstance(error, NameError | AttributeError) and error.name in _PYTHON_2_NAMES
     if is_old_name or (isinstance(error, SyntaxError) and str(error.msg).startswith(_PYTHON_2_ERRORS)):
-        return f". This is Python 2, and only {_VERSION} runs here; convert it, as with 2to3"
+        return f"this is Python 2, and only {_VERSION} runs here; convert it, as with 2to3"
     if isinstance(error, ModuleNotFoundError) and error.name:
         if error.name.partition(".")[0] in sys.stdlib_module_names:
-            return ". That part of the standard library needs what the sandbox does not have"
-        return ". Put it beside the script, or name its package in a requirements.txt there"
+            return "that part of the standard library needs what the sandbox does not have"
+        return "put it beside the script, give it as --file, or name its package in a requirements.txt"
     if isinstance(error, FileNotFoundError):
-        return ". A job sees only the files that it is given with --file or --archive"
+        return "a job sees only the files that it is given with --file or --archive"
     return ""

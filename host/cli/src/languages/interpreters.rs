@@ -97,7 +97,7 @@ fn sources(language: Language) -> (&'static str, impl Iterator<Item = (&'static 
         Language::Python => ("python", &["python/interpreter/", "python/wasmill/"]),
         Language::JavaScript => ("js", &["js/interpreter/", "js/package/lib/"]),
     };
-    (folder, carried("").filter(|(path, _)| path.starts_with("c/") || own.iter().any(|it| path.starts_with(it))))
+    (folder, carried("").filter(|(path, _)| *path == "c/wasmill.h" || own.iter().any(|it| path.starts_with(it))))
 }
 
 /// It changes with the glue, which must suit the host.

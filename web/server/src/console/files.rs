@@ -198,7 +198,8 @@ fn details(entry: &Entry) -> Markup {
 
 fn actions(caller: &Caller, entry @ Entry { path, .. }: &Entry) -> Markup {
     let (is_folder, route) = (entry.kind == Kind::Folder, |name: &str| at(name, path));
-    let role = if path.name().ends_with(".wasm") { "module" } else { "input" };
+    let is_script = wasmill_model::Language::of(path.name().as_ref()).is_some();
+    let role = if is_script || path.name().ends_with(".wasm") { "module" } else { "input" };
     html! {
         @if is_folder {
             label.button.primary { "Upload" input.unseen type="file" multiple data-upload=(path); }

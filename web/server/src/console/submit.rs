@@ -42,9 +42,9 @@ pub async fn page(Signed(caller): Signed, State(grid): Grid, Filled(start): Fill
     let browse = |label: &str| html! { button type="button" data-browse=(at("/pick", &home)) { (label) } };
     let fields = html! {
         .picked {
-            (flags.field("module", Shape::Text, "A .wasm file on the grid. Paths that do not start with / are in your home."))
+            (flags.field("module", Shape::Text, "A .wasm, .py or .js file, or a bundle, on the grid. Paths that do not start with / are in your home."))
             (browse("Choose a module"))
-            label.button { "Upload a module" input.unseen type="file" accept=".wasm" data-keep=(format!("{home}/.modules")); }
+            label.button { "Upload a module" input.unseen type="file" accept=".wasm,.py,.js,.mjs,.zip" data-keep=(format!("{home}/.modules")); }
         }
         .picked {
             (flags.field("input", Shape::Lines, "Files, folders or globs, one on each line.").required())
