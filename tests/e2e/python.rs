@@ -91,7 +91,7 @@ fn a_failure_shows_the_users_own_lines() {
         "parsing.py",
         "def number(text):\n    try:\n        return {'a': 1}[text]\n    except KeyError:\n        return int(text)\n",
     );
-    let frames = "File \"parsing.py\", line 5, in number: return int(text)\n    File \"job.py\", line 4, in map: emit(parsing.number(line))\n";
+    let frames = "File \"parsing.py\", line 5, in number: return int(text)\n          File \"job.py\", line 4, in map: emit(parsing.number(line))\n";
     let error = "in, line 2: the map function failed: ValueError: invalid literal for int() with base 10: 'b'\n";
     assert_mentions(&site.fail("job.py"), &[error, frames, "after KeyError: 'b'"]);
 }
@@ -153,7 +153,7 @@ fn a_stream_script_loses_no_byte_however_it_reads_and_writes() {
         "while piece := os.read(0, 999): os.write(1, piece)",
     ] {
         site.write("map.py", format!("import atexit, fileinput, io, os, sys\n{script}"));
-        site.run("--mapper map.py");
+        site.run("--mapper map.py --reducers 0");
         assert!(site.bytes() == input, "{script}");
     }
     site.write("map.py", "raise SystemExit(3)");

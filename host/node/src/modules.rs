@@ -98,7 +98,7 @@ impl Modules {
 
 /// Where native code is kept. A cache that cannot be used only costs time.
 pub fn cache(node: &Shared, of_interpreters: bool) -> Option<PathBuf> {
-    let cache = node.config.cache.clone().filter(|cache| is_private_folder(cache))?;
+    let cache = node.config.cache.as_ref().filter(|cache| is_private_folder(cache))?.canonicalize().ok()?;
     if of_interpreters { Some(cache.join(INTERPRETERS)).filter(|cache| is_private_folder(cache)) } else { Some(cache) }
 }
 
