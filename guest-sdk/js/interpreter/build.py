@@ -50,8 +50,10 @@ def fetch_engine(into: Path) -> None:
 
 
 def compiler(*arguments: str | Path, within: Path) -> None:
-    # Zig's cache is the user's, and holds the C library, which is slow to build.
-    if subprocess.run([sys.executable, "-m", "ziglang", "cc", *TARGET, *arguments], cwd=within).returncode:
+    # Zig's cache is by its own path, which is new each time, so nothing is gained by leaving one behind.
+    caches = {f"ZIG_{which}_CACHE_DIR": str(within / "cache") for which in ["GLOBAL", "LOCAL"]}
+    command: list[str | Path] = [sys.executable, "-m", "ziglang", "cc", *TARGET, *arguments]
+    if subprocess.run(command, cwd=within, env=os.environ | caches).returncode:
         sys.exit("the compiler failed")
 
 
