@@ -20,15 +20,6 @@ pub fn transfer(total: u64) -> ProgressBar {
     bar("{wide_bar:.cyan/blue} {binary_bytes} of {binary_total_bytes}, {binary_bytes_per_sec}, {eta} left", total)
 }
 
-/// Moves a bar that several transfers share, as one of them gets further than it has been.
-pub fn advancing(bar: &ProgressBar) -> impl FnMut(u64) {
-    let mut furthest = 0;
-    move |at| {
-        bar.inc(at.saturating_sub(furthest));
-        furthest = furthest.max(at);
-    }
-}
-
 /// Says why, if `work` takes long enough to look stuck.
 pub fn if_slow<T>(reason: &'static str, work: impl FnOnce() -> T) -> T {
     let (_working, done) = mpsc::channel::<()>();

@@ -5,9 +5,8 @@ use std::io::{BufRead, BufReader};
 use ureq::http::{Method, header};
 use wasmill_model::{BucketChange, BucketCopy, BucketInfo, Copying, Created, NewBucket};
 
-use crate::{Client, Error};
-
-type Result<T> = std::result::Result<T, Error>;
+use crate::client::escaped;
+use crate::{Client, Result};
 
 /// Hears how many bytes a copy has dealt with, and of how many.
 type Watcher<'a> = &'a mut dyn FnMut(u64, u64);
@@ -23,11 +22,11 @@ impl Client {
     }
 
     pub fn change_bucket(&self, name: &str, change: &BucketChange) -> Result<BucketInfo> {
-        self.change(Method::PATCH, (&format!("buckets/{name}"), None), &(), change)
+        self.change(Method::PATCH, (&format!("buckets/{}", escaped(name)), None), &(), change)
     }
 
     pub fn remove_bucket(&self, name: &str) -> Result<()> {
-        self.change(Method::DELETE, (&format!("buckets/{name}"), None), &(), &())
+        self.change(Method::DELETE, (&format!("buckets/{}", escaped(name)), None), &(), &())
     }
 
     pub fn import(&self, copy: &BucketCopy, watcher: Watcher) -> Result<Created> {

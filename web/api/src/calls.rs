@@ -12,13 +12,12 @@ use wasmill_model::{
     QuotaUse, TokenId, TokenInfo, TokenRequest, Trashed, User, UserChange,
 };
 
+use crate::client::escaped;
 use crate::{
-    AfterQuery, AuditQuery, Client, EditQuery, Error, FsckQuery, JobsQuery, JoinTokenRequest, Link, ListQuery,
-    NodeChange, PasswordChange, RemoveNodeQuery, RemoveQuery, RemoveUserQuery, Restore, SignIn, Transfer, TrashQuery,
+    AfterQuery, AuditQuery, Client, EditQuery, FsckQuery, JobsQuery, JoinTokenRequest, Link, ListQuery, NodeChange,
+    PasswordChange, RemoveNodeQuery, RemoveQuery, RemoveUserQuery, Restore, Result, SignIn, Transfer, TrashQuery,
     UsageQuery, WaitQuery,
 };
-
-type Result<T> = std::result::Result<T, Error>;
 
 #[allow(missing_docs, reason = "each is its route, which the OpenAPI document describes")]
 impl Client {
@@ -83,23 +82,23 @@ impl Client {
     }
 
     pub fn user(&self, name: &str) -> Result<User> {
-        self.get(&format!("users/{name}"), None, &())
+        self.get(&format!("users/{}", escaped(name)), None, &())
     }
 
     pub fn change_user(&self, name: &str, change: &UserChange) -> Result<User> {
-        self.change(Method::PATCH, (&format!("users/{name}"), None), &(), change)
+        self.change(Method::PATCH, (&format!("users/{}", escaped(name)), None), &(), change)
     }
 
     pub fn remove_user(&self, name: &str, query: &RemoveUserQuery) -> Result<()> {
-        self.change(Method::DELETE, (&format!("users/{name}"), None), query, &())
+        self.change(Method::DELETE, (&format!("users/{}", escaped(name)), None), query, &())
     }
 
     pub fn set_password(&self, name: &str, change: &PasswordChange) -> Result<()> {
-        self.change(Method::PUT, (&format!("users/{name}/password"), None), &(), change)
+        self.change(Method::PUT, (&format!("users/{}/password", escaped(name)), None), &(), change)
     }
 
     pub fn create_link(&self, name: &str) -> Result<Link> {
-        self.change(Method::POST, (&format!("users/{name}/links"), None), &(), &())
+        self.change(Method::POST, (&format!("users/{}/links", escaped(name)), None), &(), &())
     }
 
     pub fn sign_in(&self, proof: &SignIn) -> Result<NewToken> {
@@ -111,11 +110,11 @@ impl Client {
     }
 
     pub fn change_group(&self, name: &str, change: &GroupChange) -> Result<Group> {
-        self.change(Method::PATCH, (&format!("groups/{name}"), None), &(), change)
+        self.change(Method::PATCH, (&format!("groups/{}", escaped(name)), None), &(), change)
     }
 
     pub fn remove_group(&self, name: &str) -> Result<()> {
-        self.change(Method::DELETE, (&format!("groups/{name}"), None), &(), &())
+        self.change(Method::DELETE, (&format!("groups/{}", escaped(name)), None), &(), &())
     }
 
     pub fn groups(&self) -> Result<Vec<Group>> {
@@ -128,7 +127,7 @@ impl Client {
 
     pub fn set_member(&self, group: &str, user: &str, is_member: bool) -> Result<()> {
         let method = if is_member { Method::PUT } else { Method::DELETE };
-        self.change(method, (&format!("groups/{group}/members/{user}"), None), &(), &())
+        self.change(method, (&format!("groups/{}/members/{}", escaped(group), escaped(user)), None), &(), &())
     }
 
     pub fn tokens(&self) -> Result<Vec<TokenInfo>> {
@@ -208,7 +207,7 @@ impl Client {
     }
 
     pub fn remove_queue(&self, name: &str, query: &EditQuery) -> Result<PolicyVersion> {
-        self.change(Method::DELETE, (&format!("queues/{name}"), None), query, &())
+        self.change(Method::DELETE, (&format!("queues/{}", escaped(name)), None), query, &())
     }
 
     pub fn policy(&self) -> Result<PolicyVersion> {

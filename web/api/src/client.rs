@@ -1,8 +1,7 @@
 //! Reaches a grid, decides whether to trust it, and tries again while it is away.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -12,18 +11,19 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::request::Builder;
-use ureq::http::{Method, Request, Response, Uri, header};
+use ureq::http::{HeaderValue, Method, Request, Response, Uri, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::{Agent, AsSendBody, Body};
-use wasmill_job::JobInfo;
 use wasmill_model::{ApiToken, GridPath, Problem, Reason, Secret};
 
-use crate::{IDEMPOTENCY_KEY, ProblemDocument};
+use crate::{Error, IDEMPOTENCY_KEY, ProblemDocument};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// Longer than the grid takes to give up on a node.
 const SILENCE: Duration = Duration::from_secs(150);
 const BUFFER_BYTES: usize = 256 << 10;
+/// Time enough for a coordinator to restart.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A user's way to one grid. Threads may share it.
 pub struct Client {
@@ -43,31 +43,6 @@ pub enum Trust {
     Stranger(Option<[u8; 16]>),
 }
 
-/// Why a call failed.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum Error {
-    #[error(transparent)]
-    Refused(#[from] Problem),
-    #[error("{0:?} is not a grid's address; write it as http://127.0.0.1:7420")]
-    Url(String),
-    #[error("cannot reach the grid at {url}: {cause}")]
-    Unreachable { url: String, cause: String },
-    #[error("cannot trust {url}: {cause}")]
-    Untrusted { url: String, cause: String },
-    #[error("{url} did not answer as a grid does: {cause}")]
-    Garbled { url: String, cause: String },
-    /// What was to be sent could not be read, or what came could not be written.
-    #[error(transparent)]
-    Local(io::Error),
-    /// The same, of a local file that the caller gave by its path.
-    #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: io::Error },
-    /// A job failed or was killed. Its `failure` has the place, the stack and the log.
-    #[error("job {}: {}", .0.id, .0.error.as_deref().unwrap_or("it was killed"))]
-    Job(Box<JobInfo>),
-}
-
 impl Trust {
     /// That of someone who has the certificate of the grid's own authority, in PEM.
     pub fn authority(pem: &[u8]) -> Option<Trust> {
@@ -75,36 +50,26 @@ impl Trust {
     }
 }
 
-impl Error {
-    /// Why the grid refused, if it did.
-    pub fn reason(&self) -> Option<Reason> {
-        match self {
-            Error::Refused(problem) => Some(problem.reason),
-            _ => None,
-        }
-    }
-
-    /// Whether the same call may succeed soon.
-    pub fn may_pass(&self) -> bool {
-        match self {
-            Error::Refused(Problem { reason: Reason::TooMany, retry_after, .. }) => {
-                retry_after.is_some_and(|it| it <= 2)
-            }
-            _ => matches!(self, Error::Unreachable { .. }) || self.reason() == Some(Reason::Unavailable),
-        }
-    }
-
-    /// Says which local file it concerns.
-    pub(crate) fn about(self, path: &Path) -> Error {
-        match self {
-            Error::Local(cause) => Error::File { path: path.into(), cause },
-            Error::Refused(problem) => problem.about(path.display()).into(),
-            other => other,
-        }
-    }
-}
-
 impl Client {
+    /// Connects to the grid at `WASMILL_URL`, with `WASMILL_TOKEN`.
+    pub fn from_env() -> Result<Client, Error> {
+        let get = |name| std::env::var(name).map_err(|_| Error::Setting(format!("{name} is not set")));
+        Client::connect(&get("WASMILL_URL")?, &get("WASMILL_TOKEN")?)
+    }
+
+    /// Sees that the grid is there and takes the token. From then on, it rides out failures of up to 30 s.
+    pub fn connect(url: &str, token: &str) -> Result<Client, Error> {
+        let token = token.parse().map_err(|why: &str| Error::Setting(why.into()))?;
+        let client = Client::new(url, Trust::Token(token), PATIENCE)?;
+        client.home()?;
+        Ok(client)
+    }
+
+    /// Rides out failures that last less than this instead.
+    pub fn retry_for(self, patience: Duration) -> Client {
+        Client { patience, ..self }
+    }
+
     /// Over HTTPS it trusts the system's authorities, and the grid's own if that is the one which the token pins.
     /// Once it has reached the grid, it rides out failures that last less than `patience`.
     pub fn new(url: &str, trust: Trust, patience: Duration) -> Result<Client, Error> {
@@ -113,8 +78,10 @@ impl Client {
             Trust::Stranger(pin) => (pin, None),
         };
         let url = url.trim().trim_end_matches('/');
+        // It may have been given in the place of the address.
+        let shown = if url.parse::<ApiToken>().is_ok() { "a token" } else { url };
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let uri = uri.ok_or_else(|| Error::Url(url.into()))?;
+        let uri = uri.ok_or_else(|| Error::Url(shown.into()))?;
         let agent = agent(&uri, TlsConfig::builder().disable_verification(true));
         let mut client = Client {
             agent,
@@ -139,7 +106,7 @@ impl Client {
         Ok(client)
     }
 
-    /// A request for `route` and then `path`, signed.
+    /// A request for `route`, whose names are [`escaped`], and then `path`, signed.
     pub(crate) fn request(
         &self,
         method: Method,
@@ -147,9 +114,9 @@ impl Client {
         path: Option<&GridPath>,
         query: &impl Serialize,
     ) -> Builder {
-        let text = format!("{route}{}", path.map_or("", GridPath::as_str));
+        let path = Vec::from_iter(path.map_or("", GridPath::as_str).split('/').map(escaped)).join("/");
         let query = serde_urlencoded::to_string(query).expect("queries are flat");
-        let uri = format!("{}/api/v1/{}?{query}", self.url, utf8_percent_encode(&text, ESCAPED));
+        let uri = format!("{}/api/v1/{route}{path}?{query}", self.url);
         let request = Request::builder().method(method).uri(uri.trim_end_matches('?'));
         self.token
             .iter()
@@ -165,14 +132,19 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
+        let asked = response.headers().get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
         let document = response.body_mut().read_to_vec().ok().and_then(|text| serde_json::from_slice(&text).ok());
         Err(match (document, status.as_u16()) {
             (Some(ProblemDocument { reason, detail, retry_after, .. }), _) => {
-                Problem { reason, detail, retry_after }.into()
+                Problem { reason, detail, retry_after: retry_after.or(asked) }.into()
             }
-            // From a proxy whose coordinator is restarting.
+            // From a proxy that is busy, or whose coordinator is restarting.
+            (None, 429 | 502..=504) if asked.is_some() => {
+                Problem { reason: Reason::Unavailable, detail: self.lost(status).to_string(), retry_after: asked }
+                    .into()
+            }
             (None, 502..=504) => self.lost(status),
-            (None, _) => Error::Garbled { url: self.url.clone(), cause: status.to_string() },
+            (None, _) => self.garbled(status),
         })
     }
 
@@ -181,7 +153,7 @@ impl Client {
         let mut text = Vec::new();
         response.into_body().into_reader().read_to_end(&mut text).map_err(|error| self.lost(error))?;
         let parsed = serde_json::from_slice(if text.is_empty() { b"null" } else { &text });
-        parsed.map_err(|error| Error::Garbled { url: self.url.clone(), cause: error.to_string() })
+        parsed.map_err(|error| self.garbled(error))
     }
 
     pub(crate) fn get<T: DeserializeOwned>(
@@ -201,7 +173,22 @@ impl Client {
         query: &impl Serialize,
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        let (key, body) = (new_key(), serde_json::to_vec(body).expect("requests are plain data"));
+        self.change_once(&new_key(), method, (route, path), query, body)
+    }
+
+    /// The same under a key of the caller's, which another process may use again.
+    pub(crate) fn change_once<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        method: Method,
+        (route, path): (&str, Option<&GridPath>),
+        query: &impl Serialize,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let invalid = |why: &dyn std::fmt::Display| Reason::Invalid.because(why);
+        let body = serde_json::to_vec(body).map_err(|error| invalid(&error))?;
+        let key =
+            HeaderValue::from_str(key).map_err(|_| invalid(&"an idempotency key is 1 to 255 ASCII characters"))?;
         self.persist(|_| {
             let request = self.request(method.clone(), route, path, query).header(IDEMPOTENCY_KEY, &key);
             self.parse(self.send(request.header(header::CONTENT_TYPE, "application/json"), &body)?)
@@ -218,11 +205,12 @@ impl Client {
                     if advanced {
                         (failing_since, pause) = (None, Duration::ZERO);
                     }
-                    if failing_since.get_or_insert_with(Instant::now).elapsed() >= self.patience {
+                    let left = self.patience.saturating_sub(failing_since.get_or_insert_with(Instant::now).elapsed());
+                    if left <= error.retry_after() {
                         return Err(error);
                     }
                     pause = (2 * pause).clamp(Duration::from_millis(50), Duration::from_secs(1));
-                    std::thread::sleep(pause);
+                    std::thread::sleep(pause.max(error.retry_after()));
                 }
                 outcome => return outcome,
             }
@@ -234,9 +222,18 @@ impl Client {
         if cause.contains("certificate") { Error::Untrusted { url, cause } } else { Error::Unreachable { url, cause } }
     }
 
+    pub(crate) fn garbled(&self, cause: impl ToString) -> Error {
+        Error::Garbled { url: self.url.clone(), cause: cause.to_string() }
+    }
+
     pub(crate) fn note_reached(&self) {
         self.has_reached.store(true, Relaxed);
     }
+}
+
+/// One name of a route, whatever it holds.
+pub fn escaped(name: &str) -> String {
+    utf8_percent_encode(name, ESCAPED).to_string()
 }
 
 pub fn new_key() -> String {

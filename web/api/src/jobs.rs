@@ -1,20 +1,22 @@
 //! Takes a job from local modules to its end.
 
 use std::fs::File;
-use std::io;
 use std::path::Path;
+use std::process::Command;
 
-use wasmill_job::{Job, JobInfo, JobState, Limit, Why};
+use ureq::http::Method;
+use wasmill_job::{Job, JobId, JobInfo, JobState, Limit, TaskLog, Why};
 use wasmill_model::GridPath;
 
-use crate::{Client, Error};
+use crate::client::new_key;
+use crate::names::paged;
+use crate::trees::hash_of;
+use crate::{Client, Error, JobsQuery, Result, WaitQuery};
 
 /// By then a job has been given anything that it is owed.
 const TELL_WHY_SECONDS: f64 = 2.0;
 /// The longest that one request waits. It is shorter than proxies let a connection be silent.
 const WAIT_SECONDS: f64 = 30.0;
-
-type Result<T> = std::result::Result<T, Error>;
 
 /// How often to hear of a running job. Its end is heard at once either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +39,27 @@ impl Pace {
 
 impl Client {
     /// Uploads a job's local modules and side files, and submits it.
-    pub fn start(&self, mut job: Job) -> Result<JobInfo> {
+    pub fn start(&self, job: Job) -> Result<JobInfo> {
+        self.start_once(job, &new_key())
+    }
+
+    /// Starts it likewise, unless that was done with this key within a day. Then it returns that job, as it stands now.
+    pub fn start_once(&self, mut job: Job, key: &str) -> Result<JobInfo> {
         self.put_programs(&mut job, &mut |_, _| {})?;
-        self.submit(&job, 0.0)
+        self.change_once(key, Method::POST, ("jobs", None), &WaitQuery::default(), &job)
+    }
+
+    /// The jobs that fit a query, newest first, with each page fetched when it is needed.
+    pub fn all_jobs(&self, query: JobsQuery) -> impl Iterator<Item = Result<JobInfo>> {
+        paged(move |after| {
+            let page = self.jobs(&JobsQuery { after: after.or(query.after), ..query.clone() })?;
+            Ok((page.next, page.items))
+        })
+    }
+
+    /// What a job's finished tasks have logged. The log of one that failed is in the job's `failure`.
+    pub fn all_logs(&self, job: JobId) -> impl Iterator<Item = Result<TaskLog>> {
+        paged(move |after| self.logs(job, after).map(|page| (page.next, page.items)))
     }
 
     /// Waits for a job's end. One that failed or was killed is [`Error::Job`].
@@ -77,20 +97,32 @@ impl Client {
 
     /// Puts one under its hash in the user's home, unless it is there already.
     fn put_program(&self, local: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<GridPath> {
-        let refuse = |cause: &str| Error::Local(io::Error::new(io::ErrorKind::InvalidInput, cause));
+        let refuse = |why| Error::unfit(local, why);
         if !local.is_file() {
             return Err(refuse(
                 "it is not a local file; write grid:PATH for one on the grid, and pack a folder for --archive",
             ));
         }
         let name = local.file_name().unwrap_or_default().to_str().ok_or_else(|| refuse("its name is not UTF-8"))?;
-        let file = File::open(local).map_err(Error::Local)?;
-        let mut hasher = blake3::Hasher::new();
-        let hash = hasher.update_reader(&file).map_err(Error::Local)?.finalize().to_hex();
+        let hash = hash_of(local)?.to_hex();
         let path = self.path(&format!(".modules/{}/{name}", &hash[..16]))?;
         if self.find(&path)?.is_none_or(|there| there.hash.as_deref() != Some(&hash)) {
-            self.put_file(&file, &path, true, &mut |at| progress(at, hasher.count()))?;
+            let file = File::open(local).map_err(Error::Local)?;
+            let len = file.metadata().map_err(Error::Local)?.len();
+            self.put_file(&file, &path, true, &mut |at| progress(at, len))?;
         }
         Ok(path)
     }
+}
+
+/// Packs a Python script with its own modules and its `requirements.txt` in `zip`, which a job can name as its module.
+/// It runs `wasmill bundle`, which must be on the `PATH`.
+pub fn bundle(script: impl AsRef<Path>, zip: impl AsRef<Path>) -> Result<()> {
+    let (script, mut output) = (script.as_ref(), std::ffi::OsString::from("--output="));
+    output.push(zip.as_ref());
+    let ran = Command::new("wasmill").arg("bundle").arg(output).arg("--").arg(script).output();
+    let ran =
+        ran.map_err(|cause| Error::unfit(script, &format!("a bundle needs the program wasmill on the PATH: {cause}")))?;
+    let said = String::from_utf8_lossy(&ran.stderr);
+    if ran.status.success() { Ok(()) } else { Err(Error::unfit(script, said.trim().trim_start_matches("error: "))) }
 }

@@ -1,23 +1,36 @@
-//! What the REST API takes, and a client for it. What it gives is in `wasmill-model` and `wasmill-job`.
+//! What the REST API takes, and a client for it. What it gives is in [`model`] and [`job`].
 //! Knows no SQL and no QUIC.
+//!
+//! Start from [`Client::from_env`]. `docs/clients.md` has a whole program.
 
 mod buckets;
 mod calls;
 mod client;
+mod error;
+mod get;
 mod jobs;
 mod names;
 mod policy;
+mod put;
+mod reader;
+mod results;
 mod tenants;
 mod transfer;
+mod trees;
 
-pub use client::{Client, Error, Trust};
-pub use jobs::Pace;
+pub use client::{Client, Trust};
+pub use error::{Error, Result};
+pub use jobs::{Pace, bundle};
 pub use policy::{read_policy, setting_name};
+pub use reader::{Reader, Version};
+pub use results::{Pair, Results};
 use serde::{Deserialize, Serialize};
 pub use tenants::{AuditQuery, EditQuery, Link, PasswordChange, RemoveUserQuery, SignIn, UsageQuery, usage_csv};
-pub use transfer::Version;
+pub use trees::Watcher;
 use utoipa::{IntoParams, ToSchema};
+pub use wasmill_job as job;
 use wasmill_job::JobState;
+pub use wasmill_model as model;
 use wasmill_model::{BlockId, EntryId, GridPath, Reason};
 
 /// A mutation that is sent again with the same value in this header takes effect once.
@@ -90,6 +103,8 @@ pub struct PutQuery {
     pub offset: Option<u64>,
     /// With `offset`, in hex: starting from 32 zero bytes, the BLAKE3 of the value so far and each piece's in turn.
     pub prefix: Option<String>,
+    /// The BLAKE3 of the whole file, in hex. With any other content, nothing is written.
+    pub hash: Option<String>,
 }
 
 /// How to put a tree.
@@ -239,3 +254,8 @@ pub struct NodeChange {
     /// The node group whose jobs it is to run. What it is running is run again elsewhere.
     pub node_group: Option<String>,
 }
+
+/// So that the manual's program is compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/clients.md")]
+struct Manual;

@@ -1,7 +1,7 @@
-//! Sends and fetches content, and goes on from where it broke off.
+//! Sends content, and goes on from where it broke off.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use serde::de::DeserializeOwned;
@@ -9,26 +9,16 @@ use ureq::SendBody;
 use ureq::http::request::Builder;
 use ureq::http::{Method, header};
 use wasmill_model::pieces::{self, NO_PIECES, PIECE_BYTES};
-use wasmill_model::{Created, Entry, EntryId, GridPath, Hash, Reason, Unfinished};
+use wasmill_model::{Created, Entry, GridPath, Hash, Reason, Unfinished};
 
 use crate::client::new_key;
-use crate::{ArchiveQuery, Client, Error, IDEMPOTENCY_KEY, PutQuery, ReadQuery, UnpackQuery};
+use crate::{ArchiveQuery, Client, Error, IDEMPOTENCY_KEY, PutQuery, Result, UnpackQuery};
 
 /// A body this long is sent only once the grid has said that it will take it.
 const ASK_FIRST_BYTES: u64 = 1 << 20;
 
-type Result<T> = std::result::Result<T, Error>;
 /// Is told how far a transfer has come. After a failure that may be less than before.
-type Progress<'a> = &'a mut dyn FnMut(u64);
-
-/// The first `size` bytes of the file with this id, which never change.
-#[derive(Clone, Copy, Debug)]
-pub struct Version {
-    /// The file.
-    pub id: EntryId,
-    /// Its size at some moment.
-    pub size: u64,
-}
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(u64);
 
 /// Keeps a failure to read apart from a failure to send.
 struct Source<'a> {
@@ -47,7 +37,7 @@ impl Client {
             *advanced = matched.len() > before;
             let offset = (matched.len() * PIECE_BYTES) as u64;
             let prefix = (offset > 0).then(|| pieces::prefix(NO_PIECES, matched.iter().copied()).to_string());
-            let query = PutQuery { overwrite, offset: (offset > 0).then_some(offset), prefix };
+            let query = PutQuery { overwrite, offset: (offset > 0).then_some(offset), prefix, hash: None };
             self.send_file(self.request(Method::PUT, "files", Some(path), &query), &key, file, offset, progress)
         })
     }
@@ -73,12 +63,12 @@ impl Client {
         }
         let (mut stream, mut sent) = (start.chain(stream), 0);
         let mut read = |buffer: &mut [u8]| stream.read(buffer).inspect(|count| sent += *count as u64);
-        match self.upload(request(), &key, None, &mut read) {
+        match self.send_body(request(), &key, None, &mut read) {
             // A grid that refuses in the middle of an endless stream can only hang up. Asked about as much, it says why.
             // With a shorter length it would not wait to be told to send, and the question would be an upload.
             Err(lost @ Error::Unreachable { .. }) if sent >= ASK_FIRST_BYTES => {
-                let asked =
-                    self.upload::<Entry>(request(), &new_key(), Some(sent), &mut |_| Err(io::ErrorKind::Other.into()));
+                let asked = self
+                    .send_body::<Entry>(request(), &new_key(), Some(sent), &mut |_| Err(io::ErrorKind::Other.into()));
                 Err(asked.err().filter(|error| error.reason().is_some()).unwrap_or(lost))
             }
             outcome => outcome,
@@ -100,42 +90,6 @@ impl Client {
     /// Part of a tree, as a tar stream. It is asked for once.
     pub fn archive(&self, path: &GridPath, query: &ArchiveQuery) -> Result<impl Read + use<>> {
         Ok(self.send(self.request(Method::GET, "archives", Some(path), query), ())?.into_body().into_reader())
-    }
-
-    /// Writes a file's content to `out`: all of it as it is now, or else what is left of a version from some offset.
-    pub fn read(
-        &self,
-        path: &GridPath,
-        mut rest: Option<(Version, u64)>,
-        out: &mut dyn Write,
-        progress: Progress,
-    ) -> Result<()> {
-        let mut buffer = Vec::new();
-        self.persist(|advanced| {
-            let mut request =
-                self.request(Method::GET, "files", Some(path), &ReadQuery { id: rest.map(|rest| rest.0.id) });
-            match rest {
-                Some((version, at)) if at == version.size => return Ok(()),
-                Some((version, at)) => {
-                    request = request.header(header::RANGE, format!("bytes={at}-{}", version.size - 1))
-                }
-                None => {}
-            }
-            let response = self.send(request, ())?;
-            let tag = response.headers().get(header::ETAG).and_then(|tag| Version::from_tag(tag.to_str().ok()?));
-            let (version, at) = rest.get_or_insert((tag.ok_or_else(|| self.lost("an answer lacks its ETag"))?, 0));
-            buffer.resize(version.size.min(256 << 10) as usize, 0);
-            let mut body = response.into_body().into_reader();
-            while *at < version.size {
-                // Whole buffers, which a file system takes faster than ragged ones.
-                let count = buffer.len().min((version.size - *at) as usize);
-                body.read_exact(&mut buffer[..count]).map_err(|error| self.lost(error))?;
-                out.write_all(&buffer[..count]).map_err(Error::Local)?;
-                (*at, *advanced) = (*at + count as u64, true);
-                progress(*at);
-            }
-            Ok(())
-        })
     }
 
     /// Leaves in `matched` the parts of the file's first pieces, as far as the grid has the same.
@@ -187,14 +141,14 @@ impl Client {
             progress(at);
             Ok(count)
         };
-        self.upload(request, key, Some(before.0.saturating_sub(offset)), &mut read)
+        self.send_body(request, key, Some(before.0.saturating_sub(offset)), &mut read)
     }
 
     fn send_bytes<T: DeserializeOwned>(&self, request: Builder, key: &str, mut bytes: &[u8]) -> Result<T> {
-        self.upload(request, key, Some(bytes.len() as u64), &mut |buffer| bytes.read(buffer))
+        self.send_body(request, key, Some(bytes.len() as u64), &mut |buffer| bytes.read(buffer))
     }
 
-    fn upload<T: DeserializeOwned>(
+    fn send_body<T: DeserializeOwned>(
         &self,
         mut request: Builder,
         key: &str,
@@ -214,24 +168,6 @@ impl Client {
             self.note_reached();
         }
         self.parse(source.failure.map_or(sent, |failure| Err(Error::Local(failure)))?)
-    }
-}
-
-impl Version {
-    /// As an `ETag`.
-    pub fn tag(&self) -> String {
-        format!("\"{}-{}\"", self.id, self.size)
-    }
-
-    fn from_tag(tag: &str) -> Option<Version> {
-        let (id, size) = tag.trim_start_matches("W/").trim_matches('"').split_once('-')?;
-        Some(Version { id: EntryId(id.parse().ok()?), size: size.parse().ok()? })
-    }
-}
-
-impl From<&Entry> for Version {
-    fn from(file: &Entry) -> Version {
-        Version { id: file.id, size: file.size }
     }
 }
 

@@ -21,9 +21,15 @@ struct Content(#[allow(dead_code, reason = "it only describes a body")] Vec<u8>)
 ///
 /// Takes one byte range in `Range`, and `If-Range`. Every byte is checked against its hash before it is sent. If
 /// the rest cannot be had, the answer breaks off short of its length.
-#[utoipa::path(get, path = "/api/v1/files/{*path}", tag = "files", params(ReadQuery), responses(
-    (status = OK, description = "The whole file", body = Content, content_type = "application/octet-stream"),
-    (status = PARTIAL_CONTENT, description = "The range", body = Content, content_type = "application/octet-stream"),
+#[utoipa::path(get, path = "/api/v1/files/{*path}", tag = "files", params(
+    ReadQuery,
+    ("Range" = Option<String>, Header, description = "One range, such as `bytes=100-`"),
+    ("If-Range" = Option<String>, Header, description = "An `ETag`. Any other version of the file is sent whole"),
+), responses(
+    (status = OK, description = "The whole file", body = Content, content_type = "application/octet-stream",
+        headers(("ETag" = String, description = "The file's id and size, as `\"ID-SIZE\"`"))),
+    (status = PARTIAL_CONTENT, description = "The range", body = Content, content_type = "application/octet-stream",
+        headers(("ETag" = String, description = "As for the whole file"), ("Content-Range" = String))),
 ))]
 pub async fn read_file(
     Signed(caller): Signed,
@@ -88,9 +94,10 @@ pub async fn put_file(
         (None, None) => None,
         _ => return Err(invalid("to resume, give both `offset` and `prefix`, which is 64 hex digits")),
     };
+    let hash = query.hash.map(Hash::from_hex).transpose().map_err(|_| invalid("`hash` is 64 hex digits"))?;
     Ok((
         StatusCode::CREATED,
-        Json(grid.put(&caller, &path, Put { overwrite: query.overwrite, len, resume }, body).await?),
+        Json(grid.put(&caller, &path, Put { overwrite: query.overwrite, len, resume, hash }, body).await?),
     ))
 }
 

@@ -61,7 +61,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Signed {
             let key = key.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
             let key = key.ok_or_else(|| Reason::Invalid.because("an idempotency key is 1 to 255 ASCII characters"))?;
             // A request is the same one wherever it resumes, and however long it waits.
-            let is_kept = |pair: &&str| !["offset=", "prefix=", "wait="].iter().any(|name| pair.starts_with(name));
+            let is_kept =
+                |pair: &&str| !["offset=", "prefix=", "hash=", "wait="].iter().any(|name| pair.starts_with(name));
             let query: Vec<_> = parts.uri.query().unwrap_or_default().split('&').filter(is_kept).collect();
             let digest = blake3::hash(format!("{} {} {}", parts.method, parts.uri.path(), query.join("&")).as_bytes());
             caller.retry = Some(Retry { key: key.into(), digest });

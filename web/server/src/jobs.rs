@@ -145,7 +145,7 @@ pub async fn progress(Signed(caller): Signed, State(grid): Grid, Named(id): Name
 /// Follow your own jobs, or as an admin all, as server-sent events: each change of state, with the usage at the end.
 ///
 /// It starts from now, or after the event that `after` or `Last-Event-ID` names. Events are kept as long as jobs.
-#[utoipa::path(get, path = "/api/v1/events", tag = "own", params(AfterQuery),
+#[utoipa::path(get, path = "/api/v1/events", tag = "own", params(AfterQuery, ("Last-Event-ID" = Option<u64>, Header)),
     responses((status = OK, description = "Each event's data", body = JobEvent, content_type = "text/event-stream")))]
 pub async fn feed(
     Signed(caller): Signed,

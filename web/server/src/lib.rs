@@ -15,6 +15,7 @@ mod queues;
 mod routes;
 mod running;
 mod sessions;
+mod tighten;
 
 use std::sync::Arc;
 

@@ -87,7 +87,8 @@ pub async fn policy(Signed(caller): Signed, State(grid): Grid) -> Result<Json<Po
 /// Replace all queues' settings, and the mappings. A wrong policy is refused whole.
 ///
 /// The body is JSON, or with the content type `application/toml` a policy file.
-#[utoipa::path(put, path = "/api/v1/policy", tag = "queues", params(EditQuery), request_body = Policy,
+#[utoipa::path(put, path = "/api/v1/policy", tag = "queues", params(EditQuery),
+    request_body(content((Policy = "application/json"), (String = "application/toml"))),
     responses((status = OK, description = "The new policy", body = PolicyVersion)))]
 pub async fn set_policy(
     signed: Signed,

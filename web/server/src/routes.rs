@@ -4,9 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use axum::http::{Method, StatusCode, Uri};
 use axum::{Json, Router};
+use serde_json::Value;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder, Tag};
+use utoipa::openapi::{Content, HeaderBuilder, Info, OpenApi, Ref, Required, ResponseBuilder, Tag};
 use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
@@ -16,6 +17,7 @@ use wasmill_model::{AuditKind, BlockId, Reason};
 
 use crate::guard::{Door, guard};
 use crate::problem::Refused;
+use crate::tighten::tighten;
 use crate::{buckets, console, content, jobs, names, people, queues, running, sessions};
 
 /// Each route's tag says who may call it.
@@ -32,7 +34,8 @@ const TAGS: [(&str, &str); 9] = [
 ];
 const REST_OF_PATH: &str = "{*path}";
 
-pub static DOCUMENT: LazyLock<OpenApi> = LazyLock::new(describe);
+pub static DOCUMENT: LazyLock<Value> =
+    LazyLock::new(|| tighten(serde_json::to_value(describe()).expect("it is plain data")));
 
 fn all() -> impl Iterator<Item = UtoipaMethodRouter<Arc<Coordinator>>> {
     [
@@ -120,7 +123,7 @@ pub fn router(door: Door) -> Router {
 
 /// Fetch this document.
 #[utoipa::path(get, path = "/api/v1/openapi.json", tag = "public", responses((status = OK, description = "It", body = Object)))]
-async fn openapi() -> Json<&'static OpenApi> {
+async fn openapi() -> Json<&'static Value> {
     Json(&DOCUMENT)
 }
 
@@ -147,8 +150,11 @@ fn describe() -> OpenApi {
 /// Adds what is true of every route.
 fn complete(operation: &mut Operation, path: &str, is_mutation: bool) {
     let problem = Content::new(Some(Ref::from_schema_name(ProblemDocument::name())));
-    let response =
-        ResponseBuilder::new().description("A refusal or a failure").content("application/problem+json", problem);
+    let wait = HeaderBuilder::new().schema(Some(u64::schema())).description(Some("In how many seconds to try again"));
+    let response = ResponseBuilder::new()
+        .description("A refusal or a failure")
+        .content("application/problem+json", problem)
+        .header("Retry-After", wait.build());
     operation.responses.responses.insert("default".into(), response.into());
     if operation.tags.iter().flatten().all(|tag| tag != "public") {
         operation.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);

@@ -3,24 +3,17 @@
 use std::path::Path;
 
 use anyhow::Context;
-use wasmill_api::Error;
-use wasmill_model::{BucketCopy, Created, Reason};
+use wasmill_model::{BucketCopy, Created};
 
+use super::content::{explain, watcher};
 use super::remote::Remote;
-use crate::progress;
 
 /// Returns the name of the copy.
 pub fn put(remote: &Remote, from: &Path, path: &str, overwrite: bool) -> anyhow::Result<(String, Created)> {
     let whole = remote.path(path)?;
     let to = format!("{whole}{}", if path.ends_with('/') && whole.split().is_some() { "/" } else { "" });
     let done = remote.client.import(&BucketCopy { from: text(from)?, to, overwrite }, &mut watcher());
-    let explain = |error| match error {
-        Error::Refused(problem) if problem.reason == Reason::Exists => {
-            problem.reason.because(format_args!("{problem}; add --overwrite to replace it")).into()
-        }
-        other => other,
-    };
-    Ok((whole.to_string(), done.map_err(explain)?))
+    Ok((whole.to_string(), done.map_err(|error| explain(error, from))?))
 }
 
 /// Returns the name of the copy.
@@ -32,12 +25,4 @@ pub fn get(remote: &Remote, path: &str, to: &Path, overwrite: bool) -> anyhow::R
 
 fn text(path: &Path) -> anyhow::Result<String> {
     Ok(path.to_str().with_context(|| format!("{} is not UTF-8, as keys on S3 must be", path.display()))?.into())
-}
-
-fn watcher() -> impl FnMut(u64, u64) {
-    let bar = progress::transfer(0);
-    move |bytes, total| {
-        bar.set_length(total);
-        bar.set_position(bytes);
-    }
 }

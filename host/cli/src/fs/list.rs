@@ -4,7 +4,7 @@ use clap::Args;
 use wasmill_api::{Client, TrashQuery};
 use wasmill_model::{Entry, Kind, Size};
 
-use super::remote::{Remote, denied};
+use super::remote::Remote;
 use crate::show::{self, Out, Reported};
 
 #[derive(Args)]
@@ -48,10 +48,11 @@ impl Ls {
         };
         let (mut rows, mut skipped) = (out.rows(&[3]), Vec::new());
         for text in super::or_home(self.paths.clone()) {
-            remote.pages(&remote.path(&text)?, self.recursive, |page| {
-                skipped.extend(page.denied.iter().map(|folder| denied(folder).to_string()));
-                rows.add(&page.entries, cells)
-            })?;
+            for page in remote.client.pages(&remote.path(&text)?, self.recursive) {
+                let page = page?;
+                skipped.extend(page.denied.iter().map(|folder| wasmill_api::Error::denied(folder).to_string()));
+                rows.add(&page.entries, cells)?;
+            }
         }
         rows.end()?;
         if skipped.is_empty() { Ok(()) } else { Err(Reported(skipped.join("\nerror: ")).into()) }

@@ -1,9 +1,8 @@
 //! `wasmill fs`.
 
 mod buckets;
-mod get;
+mod content;
 mod list;
-mod put;
 mod remote;
 
 use std::collections::BTreeMap;
@@ -12,22 +11,15 @@ use std::time::Instant;
 
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
-use rayon::prelude::*;
 use remote::Remote;
 use serde::Serialize;
 use serde_json::json;
-use wasmill_api::{Client, RemoveQuery, Restore, Transfer};
+use wasmill_api::{RemoveQuery, Restore, Transfer};
 use wasmill_files::s3::is_s3;
-use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Reason, Size, counted};
+use wasmill_model::{Change, Created, Entry, EntryId, Kind, MAX_REPLICAS, NameGlob, Size, counted};
 
 use crate::login::Access;
 use crate::show::Out;
-
-/// Requests of one transfer that are under way at once.
-const STREAMS: usize = 4;
-/// Files shorter than this travel in archives, of up to so many names and as many bytes as a pack holds.
-const SMALL_BYTES: u64 = wasmill_model::pieces::SMALL_BYTES as u64;
-const ARCHIVE_NAMES: usize = 4096;
 
 #[derive(Args)]
 #[command(
@@ -178,7 +170,7 @@ struct Targets {
 
 impl Fs {
     pub fn run(self) -> anyhow::Result<()> {
-        let (remote, out) = (&Remote::new(self.access.client()?), &Out::new(self.access.json));
+        let (remote, out) = (&Remote { client: self.access.client()? }, &Out::new(self.access.json));
         let (client, started) = (&remote.client, Instant::now());
         let change = |paths: &[String], change: Change| {
             out.quiet(&shaped(paths, remote.each(paths, |entry| client.change_entry(&entry.path, &change))?))
@@ -193,17 +185,17 @@ impl Fs {
                 summary(out, "Got", &target, done, started)
             }
             Command::Put { local, path, overwrite } => {
-                let (path, done) = put::put(remote, &local, &remote.path(&path)?, path.ends_with('/'), overwrite)?;
+                let (path, done) = content::put(client, &local, &path, overwrite)?;
                 summary(out, "Put", path.as_str(), done, started)
             }
-            Command::Get { path, local, .. } if local.as_os_str() == "-" => get::cat(remote, &[path]),
+            Command::Get { path, local, .. } if local.as_os_str() == "-" => content::cat(remote, &[path]),
             Command::Get { path, local, overwrite } => {
-                let (local, done) = get::get(remote, &remote.path(&path)?, &local, overwrite)?;
+                let (local, done) = content::get(client, &path, &local, overwrite)?;
                 summary(out, "Got", &local.to_string_lossy(), done, started)
             }
-            Command::Cat { paths } => get::cat(remote, &paths),
+            Command::Cat { paths } => content::cat(remote, &paths),
             Command::Append { local, path, lines } => {
-                out.quiet(&put::append(client, &local, &remote.path(&path)?, lines)?)
+                out.quiet(&content::append(client, &local, &remote.path(&path)?, lines)?)
             }
             Command::Ls(ls) => ls.run(remote, out),
             Command::Stat { paths } if out.json => out.quiet(&shaped(&paths, remote.expand(&paths)?)),
@@ -213,7 +205,7 @@ impl Fs {
                 entries
                     .iter()
                     .find(|entry| list::is_closed(entry))
-                    .map_or(Ok(()), |it| Err(remote::denied(&it.path)))?;
+                    .map_or(Ok(()), |it| Err(wasmill_api::Error::denied(&it.path)))?;
                 if out.json { out.quiet(&shaped(&paths, entries)) } else { list::du(&entries, out) }
             }
             Command::Mkdir { paths, .. } => {
@@ -259,7 +251,8 @@ impl Move {
         act: impl Fn(&Transfer) -> Result<Entry, wasmill_api::Error>,
     ) -> anyhow::Result<Vec<Entry>> {
         let (to, sources) = (remote.path(&self.to)?, remote.expand(&self.from)?);
-        let is_into = self.to.ends_with('/') || remote.find(&to)?.is_some_and(|entry| entry.kind == Kind::Folder);
+        let is_into =
+            self.to.ends_with('/') || remote.client.find(&to)?.is_some_and(|entry| entry.kind == Kind::Folder);
         if sources.len() > 1 && !is_into {
             bail!("{to} is not a folder, and {} paths cannot all become it", sources.len());
         }
@@ -283,33 +276,6 @@ fn shaped(paths: &[String], entries: Vec<Entry>) -> serde_json::Value {
 
 fn or_home(paths: Vec<String>) -> Vec<String> {
     if paths.is_empty() { vec![".".into()] } else { paths }
-}
-
-/// Does several at once, in about their order, and stops at the first that fails.
-fn in_parallel<T: Send>(work: Vec<T>, each: impl Fn(T) -> anyhow::Result<()> + Send + Sync) -> anyhow::Result<()> {
-    if work.len() <= 1 {
-        return work.into_iter().try_for_each(each);
-    }
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(STREAMS)
-        .build()?
-        .install(|| work.into_iter().par_bridge().try_for_each(each))
-}
-
-/// Whether a local file has the content of one on the grid. One that was appended to has to be read to tell.
-fn is_same(client: &Client, local: &std::path::Path, len: u64, remote: &Entry) -> anyhow::Result<bool> {
-    if len != remote.size {
-        return Ok(false);
-    }
-    let ours = blake3::Hasher::new().update_reader(std::fs::File::open(local)?)?.finalize();
-    if let Some(hash) = &remote.hash {
-        return Ok(ours.to_hex().as_str() == hash);
-    }
-    let mut theirs = blake3::Hasher::new();
-    match client.read(&remote.path, None, &mut theirs, &mut |_| {}) {
-        Err(error) if error.reason() == Some(Reason::Forbidden) => Ok(false),
-        read => Ok(read.map(|()| theirs.finalize() == ours)?),
-    }
 }
 
 fn summary(out: &Out, verb: &str, path: &str, done: Created, started: Instant) -> anyhow::Result<()> {

@@ -22,6 +22,8 @@ pub struct Put {
     pub len: Option<u64>,
     /// Present if the stream is the rest of an upload that broke off.
     pub resume: Option<Resume>,
+    /// What the whole file must hash to.
+    pub hash: Option<Hash>,
 }
 
 /// Where an upload goes on.
@@ -109,6 +111,9 @@ impl Coordinator {
             Ok(stored) => stored,
             Err(len) => return Err(self.overflow(caller, path, target, len).await),
         };
+        if put.hash.is_some_and(|hash| pieces::whole(&stored.digests) != Some(hash)) {
+            return Err(Reason::Conflict.because(format_args!("what was sent for {path} has another hash")));
+        }
         let caller = &sending(&stored.digests[first..]);
         mutate!(
             self,

@@ -12,7 +12,7 @@ use super::parts::{card, table};
 use crate::guard::Visitor;
 use crate::routes::DOCUMENT;
 
-static BODY: LazyLock<Markup> = LazyLock::new(|| describe(&serde_json::to_value(&*DOCUMENT).unwrap_or_default()));
+static BODY: LazyLock<Markup> = LazyLock::new(|| describe(&DOCUMENT));
 
 pub async fn page(Extension(visitor): Extension<Visitor>) -> Page {
     let download = html! { a.button href="/api/v1/openapi.json" download { "Download as OpenAPI" } };
