@@ -15,6 +15,7 @@ macro_rules! on_both_databases {
 mod access;
 mod accounts;
 mod budgets;
+mod clients;
 mod cluster;
 mod console;
 mod crashes;
