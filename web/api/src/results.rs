@@ -7,6 +7,9 @@ use wasmill_model::{Entry, GridPath, Kind, Reason};
 
 use crate::{Client, Error, Reader, Result, Version};
 
+/// How one starts. Those of Hadoop Streaming have no ending to tell them by.
+const SEQUENCE_FILE: &[u8] = b"SEQ\x06";
+
 /// A key, and its value if it has one.
 pub type Pair = (Vec<u8>, Option<Vec<u8>>);
 
@@ -55,9 +58,14 @@ impl<'a> Results<'a> {
     /// The lines of all parts, without their ends. The parts must be text, and not compressed.
     pub fn lines(self) -> Result<impl Iterator<Item = Result<Vec<u8>>> + use<'a>> {
         self.expect(&["", "csv", "tsv", "jsonl"], "plain text")?;
+        let (first, mut bytes) = (self.parts.first().map(|part| part.path.clone()), self.bytes());
+        if let Some(path) = first
+            && bytes.fill_buf().map_err(Error::within)?.starts_with(SEQUENCE_FILE)
+        {
+            return Err(unreadable(&path, "plain text"));
+        }
         // Whoever passes over an error must not wait for the same one for ever.
-        Ok(self
-            .bytes()
+        Ok(bytes
             .split(b'\n')
             .scan(false, |has_failed, line| {
                 (!std::mem::replace(has_failed, line.is_err())).then(|| line.map_err(Error::within))
@@ -78,9 +86,7 @@ impl<'a> Results<'a> {
 
     fn expect(&self, endings: &[&str], what: &str) -> Result<()> {
         let is_other = |part: &&Entry| !endings.contains(&part.path.name().split_once('.').unwrap_or_default().1);
-        let other = self.parts.iter().find(is_other);
-        other
-            .map_or(Ok(()), |part| Err(invalid(format!("{} is not {what}; read its bytes, or download it", part.path))))
+        self.parts.iter().find(is_other).map_or(Ok(()), |part| Err(unreadable(&part.path, what)))
     }
 }
 
@@ -94,6 +100,10 @@ impl<R: Read, I: Iterator<Item = R>> Read for Chain<R, I> {
         }
         Ok(0)
     }
+}
+
+fn unreadable(part: &GridPath, what: &str) -> Error {
+    invalid(format!("{part} is not {what}; read its bytes, or download it"))
 }
 
 fn invalid(detail: String) -> Error {

@@ -51,9 +51,9 @@ def write_models(document: dict[str, Any]) -> None:
     settings = copy.deepcopy(schemas["JobRequest"]["properties"])
     del settings["module"]
     # To a type checker, a `dict[str, str]` is no `dict[str, str | float]`.
-    for name in ("param", "label"):
-        plain = schemas["Job"]["properties"][name]
-        settings[name] = {"description": plain["description"], "anyOf": [plain, settings[name]]}
+    for name, plain in schemas["Job"]["properties"].items():
+        if "additionalProperties" in plain:
+            settings[name] = {"description": plain["description"], "anyOf": [plain, settings[name]]}
     schemas["Settings"] = {
         "type": "object",
         "description": "The keywords of `Client.submit`: the flags of `wasmill submit`, with `_` for `-`.",

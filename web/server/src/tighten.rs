@@ -51,7 +51,7 @@ fn as_requested(mut job: Value) -> Value {
     for name in AMOUNTS {
         settings[name]["type"] = json!(["string", "number", "null"]);
     }
-    for name in ["param", "label"] {
+    for name in ["param", "label", "hadoop"] {
         settings[name]["additionalProperties"] = json!({ "type": ["string", "number", "boolean"] });
     }
     job

@@ -107,6 +107,8 @@ pub fn results_are_the_parts_in_order(it: &mut Bench) {
     assert_eq!(it.client.ok(json!(["results", "mixed/x", "bytes"])), "x/part-00000.gz\r\n");
     it.client.fail(json!(["results", "mixed", "pairs"]), "Invalid");
     it.client.fail(json!(["results", "mixed/x", "lines"]), "Invalid");
+    it.grid.put("sequence/part-00000", "SEQ\x06\x19org.apache.hadoop.io.Text");
+    it.client.fail(json!(["results", "sequence", "pairs"]), "Invalid");
     it.client.fail(json!(["results", "mixe[d]", "lines"]), "NotFound");
 }
 

@@ -7,6 +7,9 @@ import { chunks } from "./reading.js";
 import type { Transport } from "./transport.js";
 import { entries } from "./trees.js";
 
+/** How one starts. Those of Hadoop Streaming have no ending to tell them by. */
+const SEQUENCE_FILE = "SEQ\x06";
+
 /** The parts of an output, as they were when they were listed. One that is replaced since is a `ConflictError`. */
 export class Results {
   readonly #transport: Transport;
@@ -66,14 +69,16 @@ export class Results {
           throw refuse(part, "UTF-8");
         }
       };
-      let rest = "";
+      let rest: string | undefined;
       for await (const chunk of chunks(this.#transport, [part])) {
+        if (rest === undefined && chunk.toString("latin1", 0, 4) === SEQUENCE_FILE) throw refuse(part, what);
         const lines = decode(chunk).split("\n");
-        lines[0] = rest + lines[0];
+        lines[0] = (rest ?? "") + lines[0];
         rest = lines.pop() ?? "";
         yield lines;
       }
-      if ((rest += decode())) yield [rest];
+      const last = (rest ?? "") + decode();
+      if (last) yield [last];
     }
   }
 }

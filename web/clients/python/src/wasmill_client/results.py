@@ -10,6 +10,9 @@ from .errors import InvalidError
 from .models import Entry
 from .operations import Operations
 
+# How one starts. Those of Hadoop Streaming have no ending to tell them by.
+_SEQUENCE_FILE = b"SEQ\x06"
+
 
 class Results:
     """The parts of an output, as they were when they were listed. One that is replaced since is a `ConflictError`."""
@@ -30,6 +33,8 @@ class Results:
         """The lines of all parts, without their ends. Bytes that are not UTF-8 come as `surrogateescape` has them."""
         self._expect(("", "csv", "tsv", "jsonl"), "plain text")
         with io.TextIOWrapper(self.open(), "utf-8", "surrogateescape", newline="\n") as text:
+            if text.buffer.peek().startswith(_SEQUENCE_FILE):
+                raise _unreadable(self.parts[0], "plain text")
             for line in text:
                 yield line.removesuffix("\n")
 
@@ -43,7 +48,11 @@ class Results:
     def _expect(self, endings: tuple[str, ...], what: str) -> None:
         for part in self.parts:
             if part["path"].rpartition("/")[2].partition(".")[2] not in endings:
-                raise InvalidError(f"{part['path']} is not {what}; read its bytes, or download it")
+                raise _unreadable(part, what)
+
+
+def _unreadable(part: Entry, what: str) -> InvalidError:
+    return InvalidError(f"{part['path']} is not {what}; read its bytes, or download it")
 
 
 def _is_part(folder: str, entry: Entry) -> bool:
