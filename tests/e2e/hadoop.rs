@@ -240,7 +240,7 @@ fn aggregate_names_what_it_cannot_add() {
     let job = "-mapper cat -reducer aggregate";
     site("word\t1\n").refuse(job, 1, &["key \"word\"", "must start with one of LongValueSum:"]);
     site("LongValueSum:a\t1.5\n").refuse(job, 1, &["key \"LongValueSum:a\"", "\"1.5\" is not a whole number"]);
-    site("LongValueSum:a\t-9223372036854775808\n".repeat(2)).refuse(job, 1, &["overflows"]);
+    site("LongValueSum:a\t-9223372036854775808\n".repeat(2)).refuse(job, 1, &["key \"LongValueSum:a\"", "overflows"]);
 }
 
 #[test]

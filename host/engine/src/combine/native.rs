@@ -1,7 +1,7 @@
 //! Sum, count, min and max, on the map side.
 
 use wasmill_abi::number::{Fold, Number, Overflow};
-use wasmill_abi::{Batch, BatchBuffer, Entry, Span};
+use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Span};
 use wasmill_job::{Fault, Native, Split};
 use wasmill_sandbox::Sink;
 
@@ -18,8 +18,11 @@ const SMALLEST_TABLE_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub enum Folds {
     All(Native),
-    /// As each key says.
-    ByKey(fn(&[u8]) -> Fold),
+    /// As each key says. `spell` appends a key as its user knows it.
+    ByKey {
+        fold: fn(&[u8]) -> Fold,
+        spell: fn(&[u8], &mut Vec<u8>),
+    },
 }
 
 pub struct NativeCombiner<'a> {
@@ -84,10 +87,18 @@ impl<'a> NativeCombiner<'a> {
             match table.add(probe, batch.bytes, key, fold(key), number) {
                 Ok(()) => {}
                 Err(Refusal::Full) => return Ok(index),
-                Err(Refusal::Overflow) => return Err(failure(batch.field(key), &Overflow)),
+                Err(Refusal::Overflow) => return Err(self.overflow(batch.field(key))),
             }
         }
         Ok(batch.entries.len())
+    }
+
+    #[cold]
+    fn overflow(&self, key: Field) -> Fault {
+        let Folds::ByKey { spell, .. } = self.folds else { return failure(key, &Overflow) };
+        let mut spelled = Vec::new();
+        spell(key.bytes, &mut spelled);
+        failure(Field::bytes(&spelled), &Overflow)
     }
 
     fn totals(&self) -> (u64, u64) {
@@ -130,7 +141,7 @@ impl Sink for NativeCombiner<'_> {
                 Folds::All(Native::Sum) => self.combine(batch, |_| Fold::Sum, false)?,
                 Folds::All(Native::Count) => self.combine(batch, |_| Fold::Sum, true)?,
                 Folds::All(native) => self.combine(batch, |_| fold_of(native), false)?,
-                Folds::ByKey(fold) => self.combine(batch, |key| fold(batch.field(key).bytes), false)?,
+                Folds::ByKey { fold, .. } => self.combine(batch, |key| fold(batch.field(key).bytes), false)?,
             };
             self.added += taken as u64;
             batch.entries = &batch.entries[taken..];

@@ -13,7 +13,8 @@ use wasmill_sandbox::{Sink, Source};
 use crate::combine::failure;
 use crate::shuffle::record::broken;
 
-const TYPES: [(&str, Type); 8] = [
+/// In the order of the variants.
+pub const TYPES: [(&str, Type); 8] = [
     ("LongValueSum:", Type::LongSum),
     ("DoubleValueSum:", Type::DoubleSum),
     ("LongValueMax:", Type::LongMax),
@@ -65,15 +66,11 @@ impl Type {
         find(<[u8]>::eq).or_else(|| find(<[u8]>::eq_ignore_ascii_case))
     }
 
-    pub fn fold_of(key: &[u8]) -> Fold {
-        Type::of(key).map_or(Fold::Sum, |(kind, _)| kind.fold())
-    }
-
     pub fn expected() -> String {
         format!("a key for aggregate must start with one of {}", TYPES.map(|(name, _)| name).join(" "))
     }
 
-    fn fold(self) -> Fold {
+    pub fn fold(self) -> Fold {
         match self {
             Type::LongMax => Fold::Max,
             Type::LongMin => Fold::Min,

@@ -10,20 +10,24 @@ use wasmill_abi::{Batch, BatchBuffer, Entry, Field, Kind, Span, push_varint, tex
 use wasmill_job::{Buffers, Fault};
 use wasmill_sandbox::Sink;
 
-use super::aggregate::{Type, is_better};
+use super::aggregate::{TYPES, Type, is_better};
 use crate::combine::{Folds, NativeCombiner, Table, failure};
 use crate::context::Context;
 
+/// In a type's byte: its name is still in the key, as when it was written in another case.
+const SPELLED_OUT: u8 = 0x80;
+
 pub struct Aggregator<'a> {
     numbers: NativeCombiner<'a>,
-    /// On their way there. The key of an item is the record's, the item, and the item's length as a `u32`.
+    /// On their way there, with *packed* keys: a byte for the type, the id, and any item with its length as a `u32`.
+    /// The table holds 16 bytes of a key inline, and a type's name would take nearly all of them.
     pending: BatchBuffer,
     strings: BTreeMap<Vec<u8>, Vec<u8>>,
     strings_load: usize,
     most_load: usize,
 }
 
-/// Takes items out of their keys again.
+/// Unpacks keys again.
 struct Unpacker<'a> {
     next: &'a mut dyn Sink,
     out: BatchBuffer,
@@ -38,7 +42,9 @@ impl Aggregator<'_> {
         map: impl FnOnce(&mut dyn Sink) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut unpacker = Unpacker { next, out: BatchBuffer::default() };
-        let numbers = NativeCombiner::new(context, Folds::ByKey(Type::fold_of), table, &mut unpacker);
+        let folds =
+            Folds::ByKey { fold: |packed| type_of(packed).1.fold(), spell: |packed, out| _ = unpack(packed, out) };
+        let numbers = NativeCombiner::new(context, folds, table, &mut unpacker);
         let (pending, strings, strings_load) = Default::default();
         let mut aggregator = Aggregator { numbers, pending, strings, strings_load, most_load: context.buffers.combine };
         map(&mut aggregator)?;
@@ -46,11 +52,19 @@ impl Aggregator<'_> {
         aggregator.flush_strings()
     }
 
-    fn add_item(&mut self, key: &[u8], item: &[u8], count: i64) {
-        let (start, bytes) = (self.pending.bytes.len(), &mut self.pending.bytes);
-        [key, item, &(item.len() as u32).to_le_bytes()].iter().for_each(|piece| bytes.extend_from_slice(piece));
+    #[inline(always)]
+    fn add_number(&mut self, batch: Batch, key: Span, kind: Type, item: Option<&[u8]>, number: Number) {
+        let (start, bytes, name) = (self.pending.bytes.len(), &mut self.pending.bytes, TYPES[kind as usize].0);
+        let is_usual = batch.field(key).bytes.starts_with(name.as_bytes());
+        let skipped = if is_usual { name.len() } else { 0 };
+        bytes.push(kind as u8 | if is_usual { 0 } else { SPELLED_OUT });
+        Span::new(key.at as usize + skipped, key.size() - skipped, Kind::Bytes).append(batch.bytes, bytes);
+        if let Some(item) = item {
+            bytes.extend_from_slice(item);
+            bytes.extend((item.len() as u32).to_le_bytes());
+        }
         let key = Span::new(start, bytes.len() - start, Kind::Bytes);
-        self.pending.push_number(key, Number::Int(count));
+        self.pending.push_number(key, number);
     }
 
     fn add_string(&mut self, kind: Type, key: &[u8], value: &[u8]) -> Result<(), Fault> {
@@ -72,7 +86,8 @@ impl Aggregator<'_> {
         let mut out = BatchBuffer::default();
         self.strings_load = 0;
         for (key, value) in std::mem::take(&mut self.strings) {
-            out.push(Field::bytes(&key), Field::bytes(&value), false);
+            let packed = [&[Type::StringMax as u8 | SPELLED_OUT], &key[..]].concat();
+            out.push(Field::bytes(&packed), Field::bytes(&value), false);
         }
         self.numbers.next_sink().accept(out.batch())
     }
@@ -85,29 +100,24 @@ impl Sink for Aggregator<'_> {
             let (key, value) = (batch.field(entry.key), batch.field(entry.value).bytes);
             let not =
                 |what| failure(key, &format_args!("its value {} is not {what}", text::excerpt(Field::bytes(value))));
-            let number = match Type::of(key.bytes).ok_or_else(|| failure(key, &Type::expected()))?.0 {
+            let (kind, _) = Type::of(key.bytes).ok_or_else(|| failure(key, &Type::expected()))?;
+            let (item, number) = match kind {
                 Type::LongSum | Type::LongMax | Type::LongMin => {
-                    Number::Int(long(value).ok_or_else(|| not("a whole number of 64 bits"))?)
+                    (None, Number::Int(long(value).ok_or_else(|| not("a whole number of 64 bits"))?))
                 }
-                Type::DoubleSum => Number::Float(double(value).ok_or_else(|| not("a number"))?),
-                kind @ (Type::StringMax | Type::StringMin) => {
+                Type::DoubleSum => (None, Number::Float(double(value).ok_or_else(|| not("a number"))?)),
+                Type::StringMax | Type::StringMin => {
                     self.add_string(kind, key.bytes, value)?;
                     continue;
                 }
-                Type::Unique => {
-                    self.add_item(key.bytes, value, 0);
-                    continue;
-                }
+                Type::Unique => (Some(value), Number::Int(0)),
                 Type::Histogram => {
                     let counted = memchr::memrchr(b'\t', value).map(|tab| (&value[..tab], long(&value[tab + 1..])));
                     let (item, count) = counted.unwrap_or((value, Some(1)));
-                    self.add_item(key.bytes, item, count.ok_or_else(|| not("an item, a tab and a count"))?);
-                    continue;
+                    (Some(item), Number::Int(count.ok_or_else(|| not("an item, a tab and a count"))?))
                 }
             };
-            let span = Span { at: self.pending.bytes.len() as u32, ..entry.key };
-            entry.key.append(batch.bytes, &mut self.pending.bytes);
-            self.pending.push_number(span, number);
+            self.add_number(batch, entry.key, kind, item, number);
         }
         self.numbers.accept(self.pending.batch())
     }
@@ -116,23 +126,38 @@ impl Sink for Aggregator<'_> {
 impl Sink for Unpacker<'_> {
     fn accept(&mut self, batch: Batch) -> Result<(), Fault> {
         self.out.clear();
-        for entry in batch.iter() {
-            let (key, count) = (batch.field(entry.key).bytes, batch.field(entry.value));
-            let has_item = matches!(Type::of(key), Some((Type::Unique | Type::Histogram, _)));
-            let Some((both, len)) = key.split_last_chunk().filter(|_| has_item) else {
-                self.out.push_from(batch, entry);
-                continue;
-            };
-            let (key, item) = both.split_at(both.len() - u32::from_le_bytes(*len) as usize);
-            let key = self.out.copy(Field::bytes(key));
+        for (packed, value) in batch.records() {
             let (start, bytes) = (self.out.bytes.len(), &mut self.out.bytes);
-            push_varint(count.kind.word(item.len()), |byte| bytes.push(byte));
-            [item, count.bytes].iter().for_each(|piece| bytes.extend_from_slice(piece));
-            let value = Span::new(start, bytes.len() - start, Kind::Sorted);
+            let item = unpack(packed.bytes, bytes);
+            let (key, start) = (Span::new(start, bytes.len() - start, Kind::Bytes), bytes.len());
+            if let Some(item) = item {
+                push_varint(value.kind.word(item.len()), |byte| bytes.push(byte));
+                bytes.extend_from_slice(item);
+            }
+            bytes.extend_from_slice(value.bytes);
+            let value = Span::new(start, bytes.len() - start, if item.is_some() { Kind::Sorted } else { value.kind });
             self.out.entries.push(Entry { key, value, continues: false }.encode());
         }
         self.next.accept(self.out.batch())
     }
+}
+
+#[inline(always)]
+fn type_of(packed: &[u8]) -> (&'static str, Type) {
+    TYPES[usize::from(packed[0] & !SPELLED_OUT)]
+}
+
+/// Appends the key that the mapper wrote, and returns the item if there is one.
+#[inline(always)]
+fn unpack<'a>(packed: &'a [u8], out: &mut Vec<u8>) -> Option<&'a [u8]> {
+    let ((name, kind), rest) = (type_of(packed), &packed[1..]);
+    let with_item = rest.split_last_chunk().filter(|_| matches!(kind, Type::Unique | Type::Histogram));
+    let both = with_item.map(|(both, len)| both.split_at(both.len() - u32::from_le_bytes(*len) as usize));
+    if packed[0] & SPELLED_OUT == 0 {
+        out.extend_from_slice(name.as_bytes());
+    }
+    out.extend_from_slice(both.map_or(rest, |(id, _)| id));
+    both.map(|(_, item)| item)
 }
 
 #[inline(always)]
