@@ -85,6 +85,18 @@ fn check_installed(installed: &Installed, example: &str) {
     bench.check_all();
     uses::a_script_goes_with_its_modules(&mut bench);
     the_token_vouches_for_the_grids_own_authority(installed, &bench.grid);
+    an_operators_certificate_counts_if_the_system_trusts_it(installed);
+}
+
+fn an_operators_certificate_counts_if_the_system_trusts_it(installed: &Installed) {
+    let mut grid = Cluster::empty(Database::Sqlite);
+    let own = rcgen::generate_simple_self_signed([grid.host.clone()]).unwrap();
+    grid.site.write("cert.pem", own.cert.pem());
+    grid.site.write("key.pem", own.signing_key.serialize_pem());
+    grid.lead("c", "up --tls-cert cert.pem --tls-key key.pem");
+    let connect = json!(["connect", grid.url.replace("http:", "https:"), null, 30]);
+    installed.driver(&grid, &[]).fail(connect.clone(), "Untrusted");
+    installed.driver(&grid, &["SSL_CERT_FILE=cert.pem", "NODE_EXTRA_CA_CERTS=cert.pem"]).ok(connect);
 }
 
 /// In a network of its own, where an address that is not loopback, and so gets TLS, still leads nowhere else.

@@ -78,10 +78,11 @@ impl Client {
             Trust::Stranger(pin) => (pin, None),
         };
         let url = url.trim().trim_end_matches('/');
-        // It may have been given in the place of the address.
-        let shown = if url.parse::<ApiToken>().is_ok() { "a token" } else { url };
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let uri = uri.ok_or_else(|| Error::Url(shown.into()))?;
+        let is_plain =
+            |uri: &Uri| uri.query().is_none() && uri.authority().is_some_and(|it| !it.as_str().contains('@'));
+        let uri =
+            url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && is_plain(uri));
+        let uri = uri.ok_or_else(|| Error::Url(without_secrets(url)))?;
         let agent = agent(&uri, TlsConfig::builder().disable_verification(true));
         let mut client = Client {
             agent,
@@ -229,6 +230,12 @@ impl Client {
     pub(crate) fn note_reached(&self) {
         self.has_reached.store(true, Relaxed);
     }
+}
+
+/// What was given as an address may be a token, or hold a password or a link's code.
+fn without_secrets(url: &str) -> String {
+    let is_secret = url.contains(['@', '?']) || url.parse::<ApiToken>().is_ok();
+    if is_secret { "(not shown, since it may hold a secret)" } else { url }.into()
 }
 
 /// One name of a route, whatever it holds.

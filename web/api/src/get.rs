@@ -53,7 +53,7 @@ impl Client {
             return Ok((local, Created { unchanged: 1, ..Created::default() }));
         }
         local.parent().map_or(Ok(()), make_folder)?;
-        let bytes = fetch(self, &entry, &local, &Meter::new(entry.size, watch))?;
+        let bytes = fetch(self, &entry, None, &local, &Meter::new(entry.size, watch))?;
         Ok((local, Created { files: 1, bytes, unchanged: 0 }))
     }
 
@@ -110,16 +110,18 @@ fn get_all(
             meter.add(file.size);
             Ok(())
         })?;
-        run.files[done..].iter().try_for_each(|file| fetch(client, file, &target(file), &meter).map(drop))
+        run.files[done..]
+            .iter()
+            .try_for_each(|&file| fetch(client, file, Some(file.into()), &target(file), &meter).map(drop))
     })?;
     Ok(done)
 }
 
-/// Cuts the files that are needed into runs. A large one is a run by itself.
+/// Cuts the files that are needed into runs. A large one is a run by itself, as is one with no hash to know it by.
 fn runs<'a>(entries: &'a [Entry], needed: &[bool]) -> Vec<Run<'a>> {
     let (mut runs, mut open_bytes) = (Vec::<Run>::new(), None);
     for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.kind == Kind::File) {
-        let is_small = needed[at] && entry.size < SMALL_BYTES;
+        let is_small = needed[at] && entry.size < SMALL_BYTES && entry.hash.is_some();
         match runs.last_mut().zip(open_bytes) {
             Some((run, bytes)) if is_small && bytes < PIECE_BYTES as u64 && run.files.len() < ARCHIVE_NAMES => {
                 run.files.push(entry)
@@ -161,6 +163,7 @@ impl Run<'_> {
             if *member.path_bytes() != *name.as_bytes()
                 || member.size() != file.size
                 || member.read_exact(&mut content).is_err()
+                || file.hash.as_deref() != Some(&blake3::hash(&content).to_hex())
             {
                 break;
             }
@@ -172,7 +175,8 @@ impl Run<'_> {
 }
 
 /// Gets one file into a draft, going on from what an earlier attempt left there, and then gives it its name.
-fn fetch(client: &Client, file: &Entry, local: &Path, meter: &Meter) -> Result<u64> {
+/// Those of a tree must be the versions that were `listed`, lest it come out as a mix of two.
+fn fetch(client: &Client, file: &Entry, listed: Option<Version>, local: &Path, meter: &Meter) -> Result<u64> {
     let (draft, at) = (draft(file, local), Error::at(local));
     let mut out = File::options().append(true).create(true).open(&draft).map_err(at)?;
     let mut advance = meter.advancing();
@@ -194,7 +198,7 @@ fn fetch(client: &Client, file: &Entry, local: &Path, meter: &Meter) -> Result<u
         _ => {
             #[cfg(target_os = "linux")]
             let _ = rustix::fs::fallocate(&out, rustix::fs::FallocateFlags::KEEP_SIZE, 0, file.size);
-            client.read(&file.path, None, &mut out, &mut advance)
+            client.read(&file.path, listed.map(|version| (version, 0)), &mut out, &mut advance)
         }
     };
     match outcome {

@@ -71,6 +71,12 @@ pub fn a_download_goes_on_unless_its_file_is_replaced(it: &mut Bench) {
     assert_eq!(it.client.ok(it.download("/few", "few", false))["bytes"], 3000);
     assert!((0..3).all(|number| it.grid.site.read(&format!("few/{number}")).as_bytes() == text(number, 1000)));
 
+    it.grid.site.write("upload", text(9, 1000));
+    let mut put = it.grid.command("fs put --overwrite upload /few/1");
+    it.proxy
+        .plan("GET /api/v1/archives", [Fault::Hold(Box::new(move || assert!(put.output().unwrap().status.success())))]);
+    it.client.fail(it.download("/few", "mixed-up", false), "Conflict");
+
     let content = text(3, 3 * MIB);
     it.grid.put("/read", &content);
     let mut append = it.grid.command("fs append upload /read");

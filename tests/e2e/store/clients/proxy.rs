@@ -22,6 +22,8 @@ pub enum Fault {
     Answer(String, String),
     /// The grid is not told which range was asked for.
     HideRange,
+    /// The request goes on when the hook has run.
+    Hold(Hook),
 }
 
 #[derive(Default)]
@@ -75,6 +77,13 @@ fn relay(mut client: &TcpStream, behind: &str, state: &Mutex<State>) -> io::Resu
         let mut state = state.lock().unwrap();
         state.seen.push((Instant::now(), head.clone()));
         state.planned.iter().position(|(start, _)| head.starts_with(start)).map(|at| state.planned.remove(at).1)
+    };
+    let fault = match fault {
+        Some(Fault::Hold(hook)) => {
+            hook();
+            None
+        }
+        other => other,
     };
     match &fault {
         Some(Fault::DropRequest) => return Ok(()),

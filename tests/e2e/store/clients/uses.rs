@@ -152,7 +152,14 @@ pub fn the_token_goes_nowhere_else(it: &mut Bench) {
     shown.push(it.client.fail(json!(["connect", it.proxy.url, token, 30]), "Unreachable"));
     let wrong = format!("{}AAAAAAAA", &token[..8]) + &token[16..];
     shown.push(it.client.fail(json!(["connect", it.proxy.url, wrong, 30]), "Unauthenticated"));
-    for (url, token) in [(&token, &url), (&url, &format!("{token}\nx")), (&token, &token), (&url, &String::new())] {
+    let with_password = url.replace("//", &format!("//ada:{token}@"));
+    for (url, token) in [
+        (&with_password, &token),
+        (&token, &url),
+        (&url, &format!("{token}\nx")),
+        (&token, &token),
+        (&url, &String::new()),
+    ] {
         shown.push(it.client.fail(json!(["connect", url, token, 30]), "Setting"));
     }
     assert!(!json!(shown).to_string().contains(&token[16..40]), "{shown:#?}");

@@ -6,11 +6,12 @@ import { mkdir } from "node:fs/promises";
 import * as system from "node:path";
 import { pipeline } from "node:stream/promises";
 
+import { blake3 } from "hash-wasm";
 import { unpackTar } from "modern-tar";
 
 import type { Entry } from "./generated/models.js";
 import { Operations } from "./generated/operations.js";
-import { checked, invalid, join, lastName, within } from "./paths.js";
+import { checked, invalid, lastName, within } from "./paths.js";
 import { chunks } from "./reading.js";
 import type { Transport } from "./transport.js";
 import {
@@ -47,18 +48,20 @@ export async function download(transport: Transport, path: string, local: string
     items.push({ ...entry, local: beneath(local, within(top.path, entry.path)), after: items.at(-1)?.path });
   }
   // All is looked at before anything is written.
-  const [large, neighbours] = [[] as Item[], [[]] as Item[][]];
+  const [alone, neighbours] = [[] as Item[], [[]] as Item[][]];
   let unchanged = 0;
   for (const file of [first, ...items].filter((it) => it.kind === "file")) {
     const needed = await isNeeded(file, file.local, options.overwrite ?? false);
     if (!needed) unchanged++;
-    if (needed && file.size >= SMALL_BYTES) large.push(file);
-    if (needed && file.size < SMALL_BYTES) neighbours.at(-1)?.push(file);
+    // Only its hash shows that what an archive has is the version that was listed.
+    const canBePacked = file.size < SMALL_BYTES && Boolean(file.hash);
+    if (needed && !canBePacked) alone.push(file);
+    if (needed && canBePacked) neighbours.at(-1)?.push(file);
     else neighbours.push([]);
   }
   await mkdir(top.kind === "folder" ? local : system.dirname(first.local), { recursive: true });
   for (const folder of items.filter((it) => it.kind === "folder")) await mkdir(folder.local, { recursive: true });
-  const runs = [...neighbours.flatMap(batches), ...large.map((file) => [file])];
+  const runs = [...neighbours.flatMap(batches), ...alone.map((file) => [file])];
   const steps = runs.map((run) => fetch(top.path, run));
   return { ...(await copy(transport, steps, bytesIn(runs.flat()), options)), unchanged };
 }
@@ -84,14 +87,11 @@ function fetch(base: string, run: Item[]): Step {
     const members = run.length > 1 ? await unpack(transport, base, run) : [];
     let bytes = 0;
     for (const [index, file] of run.entries()) {
-      const [member, draft] = [
-        members[index],
-        system.join(system.dirname(file.local), `.wasmill-${randomUUID()}.part`),
-      ];
-      const content = member && join(base, member.header.name) === file.path ? member.data : undefined;
+      const draft = system.join(system.dirname(file.local), `.wasmill-${randomUUID()}.part`);
+      const content = members[index]?.data;
       // The file gets its name only once it is whole.
       try {
-        if (content?.length === file.size) writeFileSync(draft, content, { flag: "wx" });
+        if (content && (await blake3(content)) === file.hash) writeFileSync(draft, content, { flag: "wx" });
         else await save(transport, file, draft, (at) => advance(bytes + at));
         renameSync(draft, file.local);
       } catch (error) {

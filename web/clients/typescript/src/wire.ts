@@ -4,7 +4,7 @@ import { X509Certificate } from "node:crypto";
 import * as http from "node:http";
 import * as https from "node:https";
 import { pipeline } from "node:stream/promises";
-import { createSecureContext, rootCertificates, type TLSSocket } from "node:tls";
+import { createSecureContext, type TLSSocket } from "node:tls";
 
 import { blake3 } from "hash-wasm";
 
@@ -89,10 +89,14 @@ export class Wire {
     return new UnreachableError(`cannot reach the grid at ${this.url}: ${String(said)}`);
   }
 
-  /** Node's own, and the one that the grid shows if the token pins it. Nothing secret is sent to fetch that. */
-  async #authorities(): Promise<string[] | undefined> {
+  /**
+   * The grid's own, if the token pins it and it has signed what the server shows. Otherwise none, which leaves Node's,
+   * with any that it was started with. Nothing secret is sent to find out.
+   */
+  async #authorities(): Promise<string | undefined> {
     const stranger = new https.Agent({ rejectUnauthorized: false });
     const response = await this.#exchange({ method: "GET", target: "/api/v1/authority" }, stranger);
+    const shown = (response.socket as TLSSocket).getPeerX509Certificate();
     const pem = await this.bytes(response, SHORT_BYTES);
     let own;
     try {
@@ -102,7 +106,7 @@ export class Wire {
     }
     const pin = Buffer.from(this.#token.slice(4), "base64url").subarray(-PIN_BYTES).toString("hex");
     // Only the certificate that was hashed, since the text may hold more.
-    return (await blake3(own.raw)).startsWith(pin) ? [own.toString(), ...rootCertificates] : undefined;
+    return (await blake3(own.raw)).startsWith(pin) && shown?.checkIssued(own) ? own.toString() : undefined;
   }
 
   #exchange(sent: Request, agent: http.Agent, signal?: AbortSignal): Promise<http.IncomingMessage> {

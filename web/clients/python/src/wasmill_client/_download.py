@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from blake3 import blake3
+
 from . import _paths
 from ._reading import chunks
 from ._transport import Transport, new_key
@@ -41,7 +43,7 @@ def download(transport: Transport, path: str, local: Path, overwrite: bool, watc
     for folder in [it.local for it in items if it.entry["kind"] == "folder"] or [items[0].local.parent]:
         folder.mkdir(parents=True, exist_ok=True)
     runs: list[list[_Item]] = []
-    for is_small, group in itertools.groupby(files, lambda it: it[1] and it[0].entry["size"] < SMALL_BYTES):
+    for is_small, group in itertools.groupby(files, lambda it: it[1] and _can_be_packed(it[0].entry)):
         needed = [item for item, is_needed in group if is_needed]
         runs += batches(needed, lambda it: it.entry["size"]) if is_small else [[item] for item in needed]
     copy = Copy(sum(item.entry["size"] for run in runs for item in run), watch)
@@ -57,6 +59,11 @@ def download(transport: Transport, path: str, local: Path, overwrite: bool, watc
     return {**done, "unchanged": len(files) - done["files"]}
 
 
+def _can_be_packed(file: Entry) -> bool:
+    """Only its hash shows that what an archive has is the version that was listed."""
+    return file["size"] < SMALL_BYTES and bool(file.get("hash"))
+
+
 def _unpack(transport: Transport, base: str, run: list[_Item]) -> Generator[bytes, None, None]:
     """Stops where anything is amiss, since asking for the rest one by one either gets them or says why not."""
     if len(run) == 1:
@@ -68,8 +75,7 @@ def _unpack(transport: Transport, base: str, run: list[_Item]) -> Generator[byte
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", encoding="utf-8") as tar:
             for member, item in zip(filter(tarfile.TarInfo.isfile, tar), run, strict=False):
                 content = archive[member.offset_data : member.offset_data + member.size]
-                is_whole = len(content) == member.size == item.entry["size"]
-                if not is_whole or _paths.join(base, member.name) != item.entry["path"]:
+                if blake3(content).hexdigest() != item.entry.get("hash"):
                     return
                 yield content
 
