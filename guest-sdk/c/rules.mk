@@ -23,6 +23,8 @@ lint-c: $(TARGET)/bare/wordcount-c.wasm
 	$(CC) -std=c11 $(C_WARNINGS) -I$(C_SDK) -fsyntax-only guest-sdk/templates/c/*.c
 	$(TOOL) zig c++ --target=wasm32-wasi -msimd128 -fno-exceptions -std=c++20 $(C_WARNINGS) -I$(C_SDK) \
 		-c -x c++ guest-sdk/templates/c/job.c -o $(TARGET)/bare/layer.o
+	$(TOOL) zig cc --target=wasm32-wasi -msimd128 -Wall -Wextra -Werror -I$(C_SDK) \
+		-c guest-sdk/python/interpreter/native.c -o $(TARGET)/bare/native.o
 
 test-c:
 	mkdir -p $(TARGET)/c

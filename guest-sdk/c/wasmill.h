@@ -184,10 +184,11 @@ typedef struct {
   const wm_entry *next, *end, *record;
   // A named output keeps `quick_end` at the first entry, so the quick path need not ask which output is in use.
   wm_entry *unused, *quick_end, entries[WM_ENTRIES];
-  wm_buffer output, key_draft, value_draft, group_key;
+  wm_buffer output, key_draft, value_draft, group_key, last_value;
+  wm_kind last_kind;
   bool group_is_new;
   wm_row row;
-  wm_decoded *of_batch, *of_group;
+  wm_decoded *of_batch, *of_batch_before, *of_group;
   wm_counter_slot counters[WM_COUNTER_SLOTS];
 } wm_state;
 
@@ -1116,17 +1117,46 @@ WM_INLINE wm_value wm_row_in_hand(void) {
   return wm_of_row(&wm_task.row);
 }
 
+// Only the next batch can tell whether a group ends with this one. If it does, the value that was read last is still in
+// use, so a batch's last value is served from a copy, and what was decoded from it is kept for one batch more.
+WM_APART void wm_copy_last_value(void) {
+  wm_raw value = wm_raw_value();
+  wm_task.last_value.len = 0, wm_task.last_kind = value.kind;
+  wm_append(&wm_task.last_value, value.bytes, value.len);
+}
+
+WM_APART bool wm_look_ahead(void) {
+  if (wm_task.record) {
+    wm_forget(&wm_task.of_batch_before);
+    wm_task.of_batch_before = wm_task.of_batch, wm_task.of_batch = NULL;
+  }
+  return wm_has_record();
+}
+
+WM_INLINE bool wm_next_grouped_record(void) {
+  if (!wm_next_record()) return false;
+  if (!WM_LIKELY(wm_task.next != wm_task.end)) wm_copy_last_value();
+  return true;
+}
+
+// The group's value that was read last, also once wm_next_in_group has said that there are no more.
+WM_INLINE wm_raw wm_value_in_hand(void) {
+  if (WM_LIKELY(wm_task.record && wm_task.next != wm_task.end)) return wm_raw_value();
+  return wm_raw_of(wm_task.last_value.bytes, wm_task.last_value.len, wm_task.last_kind);
+}
+
 // Takes the next record in hand if it belongs to the group.
 WM_INLINE bool wm_next_in_group(void) {
   if (wm_task.group_is_new) return wm_task.group_is_new = false, true;
-  return wm_has_record() && wm_task.next->key.word >> 31 && wm_next_record();
+  if (!WM_LIKELY(wm_task.next != wm_task.end) && !wm_look_ahead()) return false;
+  return wm_task.next->key.word >> 31 && wm_next_grouped_record();
 }
 
 // Passes what is left of the group. The next one's key is a copy, because a group may outlast its batch.
 WM_INLINE bool wm_next_group(wm_raw *key) {
   while (wm_next_in_group()) continue;
   if (wm_task.of_group) wm_forget(&wm_task.of_group);
-  if (!wm_next_record()) return wm_task.header.cursor = -2, false;
+  if (!wm_next_grouped_record()) return wm_task.header.cursor = -2, wm_task.last_kind = WM_ABSENT, false;
   *key = wm_raw_key();
   wm_task.group_key.len = 0, wm_task.group_is_new = true;
   wm_append(&wm_task.group_key, key->bytes, key->len);
@@ -1134,22 +1164,22 @@ WM_INLINE bool wm_next_group(wm_raw *key) {
   return true;
 }
 
-// A key's values. Each wm_next_value puts one in `value`, which lasts until the next call.
+// A key's values. Each wm_next_value puts one in `value`, which lasts until another is read or the key's
+// function returns.
 typedef struct {
   wm_value value;
 } wm_values;
 
 WM_INLINE bool wm_next_value(wm_values *values) {
   if (!wm_next_in_group()) return false;
-  values->value = wm_open(wm_raw_value(), WM_OF_RECORD);
+  values->value = wm_open(wm_value_in_hand(), WM_OF_RECORD);
   return true;
 }
 
 // The secondary key of the value that was read last, or no value if it has none.
 static inline wm_value wm_secondary(void) {
-  if (!wm_task.record || wm_raw_value().kind != WM_WITH_SECONDARY) return wm_none();
-  wm_raw value = wm_raw_value();
-  return wm_open(wm_take_secondary(&value), WM_OF_RECORD);
+  wm_raw value = wm_value_in_hand();
+  return value.kind == WM_WITH_SECONDARY ? wm_open(wm_take_secondary(&value), WM_OF_RECORD) : wm_none();
 }
 
 // Of the line or row in hand: the position of its --input flag, from 0; its file's path, relative to that; and whether

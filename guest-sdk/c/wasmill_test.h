@@ -19,7 +19,8 @@ typedef struct wm_setting {
   const char *input WM_OPTIONAL;
   // wm_named(path, lines, …), for several files. Each is an --input of its own.
   wm_value inputs WM_OPTIONAL;
-  // wm_tuple(wm_named(…), …), for a job that has `map_rows`.
+  // wm_tuple(wm_named(…), …), for a job that has `map_rows`; or wm_named(path, wm_tuple(…), …).
+  // To ask for a field that a row lacks is a mistake, as in a table, unless its path ends in .jsonl.
   wm_value rows WM_OPTIONAL;
   // wm_named(name, text, …), as --param and --file.
   wm_value params WM_OPTIONAL;
@@ -61,7 +62,7 @@ static struct {
   wm_records source, sink;
   size_t delivered;
   bool has_rows, has_groups;
-  char parts[16];
+  wm_value parts;
   wm_tally *tallies;
   wm_buffer kept, output, scratch;
   FILE *log;
@@ -216,6 +217,7 @@ size_t wm_host_read(char *buffer, size_t capacity, wm_header *header) {
   if (wm_world.has_rows) {
     entry.key = wm_add_spans(batch, wm_open(record->key, WM_OF_RECORD), false);
     entry.value = wm_add_spans(batch, wm_open(record->key, WM_OF_RECORD), true);
+    if (wm_ends_with(record->path, ".jsonl")) entry.key.word |= 1u << 31;
   } else {
     entry.key = wm_add_span(batch, record->key), entry.value = wm_add_span(batch, record->value);
   }
@@ -258,7 +260,7 @@ static inline wm_value wm_given(wm_value all, const char *name) {
 }
 
 const char *wm_host_param(const char *name) {
-  wm_value value = strcmp(name, "WASMILL_PARTS") ? wm_given(wm_world.setting.params, name) : wm_of(wm_world.parts);
+  wm_value value = strcmp(name, "WASMILL_PARTS") ? wm_given(wm_world.setting.params, name) : wm_world.parts;
   wm_world.scratch.len = 0;
   wm_print_value(&wm_world.scratch, value, 0, false);
   return wm_is_null(value) ? NULL : wm_keep_bytes(wm_world.scratch.bytes, wm_world.scratch.len);
@@ -278,9 +280,9 @@ FILE *wm_host_log(void) { return wm_world.log ? wm_world.log : stderr; }
 
 // The SDK starts afresh, as in a new instance. The job's own variables keep their values.
 static inline void wm_reset_task(void) {
-  wm_forget(&wm_task.of_batch), wm_forget(&wm_task.of_group);
+  wm_forget(&wm_task.of_batch), wm_forget(&wm_task.of_batch_before), wm_forget(&wm_task.of_group);
   free(wm_task.shared), free(wm_task.output.bytes), free(wm_task.group_key.bytes);
-  free(wm_task.key_draft.bytes), free(wm_task.value_draft.bytes);
+  free(wm_task.key_draft.bytes), free(wm_task.value_draft.bytes), free(wm_task.last_value.bytes);
   for (int slot = 0; slot < WM_COUNTER_SLOTS; slot++) free(wm_task.counters[slot].name);
   memset((void *)&wm_task, 0, sizeof wm_task);
 }
@@ -339,24 +341,38 @@ static inline wm_records wm_combine_natively(wm_text combiner, wm_records sorted
   return folded;
 }
 
+// A line ends at LF, CR or CRLF, and a byte order mark is dropped.
+static inline void wm_add_lines(wm_records *records, wm_text text) {
+  const char *at = wm_data(text), *end = at + wm_size(text);
+  if (wm_starts_with(text, "\xef\xbb\xbf")) at += 3;
+  while (at < end) {
+    const char *start = at;
+    while (at < end && *at != '\n' && *at != '\r') at++;
+    wm_add_record(records, wm_raw_of(start, (size_t)(at - start), WM_BYTES), wm_raw_of("", 0, WM_ABSENT));
+    at += wm_starts_with(wm_text_at(at, (size_t)(end - at)), "\r\n") ? 2 : at < end;
+  }
+}
+
+static inline void wm_add_rows(wm_records *records, wm_value rows) {
+  if (rows.type != WM_LIST) wm_mismatch("a list of rows", rows);
+  for (wm_items row = wm_items_of(rows); wm_next_item(&row);) {
+    if (row.item.type != WM_OBJECT) wm_mismatch("an object for each row", row.item);
+    wm_add_record(records, wm_frame(&wm_world.scratch, &row.item, false), wm_raw_of("", 0, WM_ABSENT));
+  }
+}
+
 static inline wm_records wm_read_inputs(wm_setting setting) {
   wm_records records = {NULL, 0};
-  wm_raw absent = wm_raw_of("", 0, WM_ABSENT);
-  const wm_value one[] = {wm_of("input"), wm_of(setting.input ? setting.input : "")};
+  wm_value lines = setting.inputs.type ? setting.inputs : wm_of(setting.input ? setting.input : "");
+  wm_value given = setting.rows.type ? setting.rows : lines;
+  const wm_value one[] = {wm_of("input"), given};
   unsigned input = 0;
-  for (wm_items file = wm_items_of(setting.inputs.type ? setting.inputs : wm_object(one, 2)); wm_next_item(&file);
-       input++) {
+  for (wm_items file = wm_items_of(given.type == WM_OBJECT ? given : wm_object(one, 2)); wm_next_item(&file); input++) {
     size_t first = records.count;
-    for (wm_fields lines = wm_fields_of(wm_to_text(file.item), '\n'); wm_next_field(&lines);) {
-      if (lines.start > lines.len && !wm_size(lines.field)) break;
-      size_t len = wm_size(lines.field) - (lines.start <= lines.len && wm_ends_with(lines.field, "\r"));
-      wm_record *record = wm_add_record(&records, wm_raw_of(wm_data(lines.field), len, WM_BYTES), absent);
-      record->path = file.name, record->input = input, record->is_first = record->order == first;
-    }
-  }
-  for (wm_items row = wm_items_of(setting.rows.type ? setting.rows : wm_list(NULL, 0)); wm_next_item(&row);) {
-    if (row.item.type != WM_OBJECT) wm_mismatch("an object for each row", row.item);
-    wm_add_record(&records, wm_frame(&wm_world.scratch, &row.item, false), absent)->path = wm_text_of("input");
+    if (setting.rows.type) wm_add_rows(&records, file.item);
+    else wm_add_lines(&records, wm_to_text(file.item));
+    for (size_t index = first; index < records.count; index++)
+      records.at[index].path = file.name, records.at[index].input = input, records.at[index].is_first = index == first;
   }
   return records;
 }
@@ -378,6 +394,7 @@ WM_APART void wm_run_job(void) {
   if (!wm_declared(declared, "function", "map").type) wm_fail("a job needs either `map` or `map_rows`");
   if (!wm_declared(declared, "input", "rows").type != !wm_world.setting.rows.type)
     wm_fail("give a job that has `map_rows` rows, and one that has `map` input");
+  if (is_map_only) wm_world.parts = wm_int(0);
   wm_records records = wm_run(WM_MAP, wm_read_inputs(wm_world.setting));
   if (!is_map_only) {
     records = wm_sort(records);
@@ -385,7 +402,7 @@ WM_APART void wm_run_job(void) {
     if (wm_declared(declared, "function", "combine").type) records = wm_sort(wm_run(WM_COMBINE, records));
   }
   unsigned parts = is_parted && reducers.type ? (unsigned)reducers.bits : 1;
-  snprintf(wm_world.parts, sizeof wm_world.parts, "%u", parts);
+  wm_world.parts = wm_uint(parts);
   wm_records chosen = is_parted ? wm_run(WM_PARTITION, records) : none;
   for (unsigned part = 0; part < parts; part++) {
     wm_records own = none;
@@ -405,7 +422,7 @@ WM_APART wm_outcome wm_run_test(wm_setting setting) {
   for (size_t index = 0; index < wm_world.kept.len / sizeof(void *); index++)
     free(((void **)(void *)wm_world.kept.bytes)[index]);
   wm_world.kept.len = wm_world.output.len = 0, wm_world.tallies = NULL, wm_world.error = NULL;
-  wm_world.setting = setting, wm_world.log = tmpfile();
+  wm_world.setting = setting, wm_world.parts = wm_none(), wm_world.log = tmpfile();
   if (!wm_world.log) perror("the test's log"), abort();
   if (!setjmp(wm_world.failed)) wm_run_job();
 

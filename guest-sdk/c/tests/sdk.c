@@ -145,6 +145,34 @@ static void secondary_keys_of_any_length_are_read_back(void) {
   free(input);
 }
 
+static void under_its_initial(wm_text line) {
+  wm_emit(wm_text_at(line.data, 1), wm_sorted_by(wm_reverse(line), wm_tuple(line, wm_reverse(line))));
+}
+
+// Of the last value: what was taken from it in the loop, and what is taken after.
+static void last_of_each(wm_value key, wm_values *values) {
+  wm_value parts[2], decoded = wm_none(), secondary = wm_none();
+  while (wm_next_value(values))
+    wm_unpack(values->value, parts, 2), decoded = wm_unreverse(parts[1]), secondary = wm_secondary();
+  CHECK(!wm_next_value(values));
+  wm_emit(key, wm_tuple(parts[0], decoded, secondary, values->value, wm_secondary()));
+}
+
+static void the_last_value_outlasts_its_batch(void) {
+  job = (wm_job){.map = under_its_initial, .reduce = last_of_each};
+  expect(wm_test(.input = "a2\nb3\na1\nc4\n").output,
+         "a\ta1\ta1\ta1\ta1,a1\ta1\nb\tb3\tb3\tb3\tb3,b3\tb3\nc\tc4\tc4\tc4\tc4,c4\tc4\n");
+}
+
+static void with_parts(wm_text line) { wm_emit(line, wm_param("WASMILL_PARTS", "unset")); }
+
+static void lines_end_as_in_a_real_run(void) {
+  job = (wm_job){.map = with_parts, .map_only = true};
+  expect(wm_test(.input = "\xef\xbb\xbfx\ry\r\n\r\r\nz\r").output, "x\t0\ny\t0\n\t0\n\t0\nz\t0\n");
+  job.map_only = false;
+  expect(wm_test(.input = "x\n\xef\xbb\xbfy").output, "x\tunset\n\xef\xbb\xbfy\tunset\n");
+}
+
 static void scatter(wm_text line) {
   for (int number = 0; number < 3000; number++) {
     char name[16];
@@ -200,6 +228,17 @@ static void rows_are_read_by_name(void) {
   expect(wm_test(.input = "a").error, "give a job that has `map_rows` rows, and one that has `map` input");
 }
 
+static void age_and_origin(wm_value row) { wm_emit(wm_get(row, "age"), wm_tuple(wm_input(), wm_path())); }
+
+static void only_rows_of_json_lines_may_lack_a_field(void) {
+  job = (wm_job){.map_rows = age_and_origin, .map_only = true};
+  expect(
+      wm_test(.rows = wm_named("a.csv", wm_tuple(wm_named("AGE", 1)), "b.jsonl", wm_tuple(wm_named("AGE", 2)))).output,
+      "1\t0\ta.csv\n\t1\tb.jsonl\n");
+  expect(wm_test(.rows = wm_named("a.csv", wm_tuple(wm_named("a", 1)))).error,
+         "there is no field \"age\"; the row has \"a\"");
+}
+
 static void misuse(wm_text line) {
   static wm_value endless;
   endless = wm_list(&endless, 1);
@@ -228,8 +267,11 @@ int main(int count, char **arguments) {
   words_and_fields_are_what_a_plain_loop_finds();
   text_is_a_number_only_if_all_of_it_is();
   secondary_keys_of_any_length_are_read_back();
+  the_last_value_outlasts_its_batch();
+  lines_end_as_in_a_real_run();
   counters_outputs_and_parts_lose_nothing();
   native_combiners_are_exact_or_fail();
   rows_are_read_by_name();
+  only_rows_of_json_lines_may_lack_a_field();
   a_mistake_says_what_it_is();
 }
