@@ -24,6 +24,13 @@ pub trait Decode<'a>: Sized {
         Self::decode(Token::Bytes(text.as_bytes()), &mut Reader::default())
     }
 
+    /// Reads the tagged item that opens `bytes`, if that is quickly done: it is an integer from zero up, and fits.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_unsigned(_bytes: &[u8]) -> Option<Self> {
+        None
+    }
+
     /// Bytes as a list of `Self`, which lets `Vec<u8>` differ from other lists.
     #[doc(hidden)]
     fn bytes_as_vec(_: Cow<[u8]>) -> Option<Vec<Self>> {
@@ -99,6 +106,11 @@ macro_rules! integers {
             #[inline(always)]
             fn from_text(text: Text) -> Result<Self> {
                 text.parse()
+            }
+
+            #[inline(always)]
+            fn from_unsigned(bytes: &[u8]) -> Option<Self> {
+                narrow(Reader::unsigned(bytes)?)
             }
 
             $($more)*
@@ -186,6 +198,11 @@ impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
     #[inline(always)]
     fn from_text(text: Text<'a>) -> Result<Self> {
         T::from_text(text).map(Some)
+    }
+
+    #[inline(always)]
+    fn from_unsigned(bytes: &[u8]) -> Option<Self> {
+        T::from_unsigned(bytes).map(Some)
     }
 }
 

@@ -170,27 +170,13 @@ pub(crate) fn each_line(incoming: Incoming, mut visit: impl FnMut(Line) -> Resul
 
 /// Calls `visit` on every record's key, with its batch's origin and its index there.
 #[inline(always)]
-pub(crate) fn each_record(incoming: Incoming, mut visit: impl FnMut(Key, &Origin, usize) -> Result) -> Result {
-    each_entry(
-        incoming,
-        #[inline(always)]
-        |bytes, Entry { key, .. }, origin, index| {
-            let text = Text { onward: &bytes[key.at as usize..], len: key.size() };
-            visit(Key { text, kind: key.kind() }, origin, index)
-        },
-    )
-}
-
-#[inline(always)]
-pub(crate) fn each_entry(
-    mut incoming: Incoming,
-    mut visit: impl FnMut(&[u8], Entry, &Origin, usize) -> Result,
-) -> Result {
+pub(crate) fn each_record(mut incoming: Incoming, mut visit: impl FnMut(Key, &Origin, usize) -> Result) -> Result {
     while incoming.advance() {
         let (batch, origin) = (Batch { bytes: incoming.bytes(), entries: incoming.entries() }, incoming.origin());
-        for (index, entry) in batch.iter().enumerate() {
+        for (index, Entry { key, .. }) in batch.iter().enumerate() {
             incoming.point_at(index);
-            visit(batch.bytes, entry, &origin, index)?;
+            let text = Text { onward: &batch.bytes[key.at as usize..], len: key.size() };
+            visit(Key { text, kind: key.kind() }, &origin, index)?;
         }
     }
     Ok(())

@@ -4,16 +4,23 @@ use std::fmt;
 
 use serde::Deserialize;
 use wasmill_abi::tagged::{Reader, Token, Writer};
-use wasmill_abi::{Field, Kind, Origin, Span};
+use wasmill_abi::{Entry, Field, Kind, Origin, Span};
 
 use crate::exchange::Incoming;
-use crate::{Decode, Encode, Error, FromValue, Result, Shape, Text, host, input, serde_types};
+use crate::{Decode, Encode, Error, FromValue, Result, Shape, Text, host, serde_types};
 
 /// One record of named fields. Emitted whole, it keeps its names.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    row: wasmill_abi::Row<'a>,
-    origin: &'a Origin<'a>,
+    // Two words travel in registers, where more would be copied to the stack for every row.
+    batch: &'a Rows<'a>,
+    entry: &'a [u8; Entry::SIZE],
+}
+
+/// What the rows of a batch share.
+struct Rows<'a> {
+    bytes: &'a [u8],
+    origin: Origin<'a>,
 }
 
 /// One field of a row, of whatever type it has. Emit it as it is, or [decode](Cell::decode) it.
@@ -53,21 +60,27 @@ impl<'a> Row<'a> {
     /// Text can be read as a number, and an empty field as `None`. So can a field that a JSON object lacks.
     #[inline(always)]
     pub fn get<T: Decode<'a>>(self, name: &str) -> Result<T> {
-        self.cell(name)?.decode().map_err(|error| self.about(name, error))
+        let cell = self.cell(name)?;
+        if cell.kind == Kind::Tagged
+            && let Some(number) = T::from_unsigned(cell.text.onward)
+        {
+            return Ok(number);
+        }
+        cell.decode().map_err(|error| self.about(name, error))
     }
 
     /// The field of this name, with the type that its file gives it.
     #[inline(always)]
     pub fn cell(self, name: &str) -> Result<Cell<'a>> {
-        match self.row.find(name.as_bytes()) {
-            Some(span) => Ok(self.at(span)),
-            None => self.find_loosely(name),
-        }
+        Ok(self.at(match self.row().find(name.as_bytes()) {
+            Some(span) => span,
+            None => self.find_loosely(name)?,
+        }))
     }
 
     /// Each field, with its name.
     pub fn cells(self) -> impl ExactSizeIterator<Item = (Text<'a>, Cell<'a>)> {
-        self.row.spans().map(move |(name, span)| (Text::new(name), self.at(span)))
+        self.row().spans().map(move |(name, span)| (Text::new(name), self.at(span)))
     }
 
     /// All of it as a serde type, whose fields are found by their names.
@@ -78,36 +91,41 @@ impl<'a> Row<'a> {
     /// The position of the `--input` flag that this row came from, from 0.
     #[inline]
     pub fn input(self) -> usize {
-        self.origin.input as usize
+        self.batch.origin.input as usize
     }
 
     /// The path of its file, relative to that input.
     #[inline]
     pub fn path(self) -> Text<'a> {
-        Text::new(self.origin.path)
+        Text::new(self.batch.origin.path)
+    }
+
+    #[inline(always)]
+    fn row(self) -> wasmill_abi::Row<'a> {
+        wasmill_abi::Row::new(self.batch.bytes, Entry::decode(self.entry))
     }
 
     #[inline(always)]
     fn at(self, span: Span) -> Cell<'a> {
-        Cell { text: Text { onward: &self.row.bytes[span.at as usize..], len: span.size() }, kind: span.kind() }
+        Cell { text: Text { onward: &self.batch.bytes[span.at as usize..], len: span.size() }, kind: span.kind() }
     }
 
     /// People retype a header in another letter case. In JSON that makes another field.
     #[cold]
-    fn find_loosely(self, name: &str) -> Result<Cell<'a>> {
-        if self.row.is_open {
-            return Ok(self.at(Span::ABSENT));
+    fn find_loosely(self, name: &str) -> Result<Span> {
+        if self.row().is_open {
+            return Ok(Span::ABSENT);
         }
-        let mut alike = self.cells().filter(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()));
+        let mut alike = self.row().spans().filter(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()));
         match (alike.next(), alike.next()) {
-            (Some((_, cell)), None) => Ok(cell),
+            (Some((_, span)), None) => Ok(span),
             _ => Err(self.lacks(name)),
         }
     }
 
     #[cold]
     fn about(self, name: &str, error: Error) -> Error {
-        if self.row.is_open && self.row.find(name.as_bytes()).is_none() {
+        if self.row().is_open && self.row().find(name.as_bytes()).is_none() {
             return self.lacks(name);
         }
         format!("the field {name:?}: {error}").into()
@@ -175,7 +193,7 @@ impl Encode for Cell<'_> {
 
 impl Encode for Row<'_> {
     fn encode(&self, out: &mut Writer) {
-        self.row.encode(out).unwrap_or_else(|rule| host::fail(rule.0));
+        self.row().encode(out).unwrap_or_else(|rule| host::fail(rule.0));
     }
 }
 
@@ -214,8 +232,13 @@ impl<N: AsRef<[u8]>, V: Encode, M: Members> Members for (N, V, M) {
 
 /// Calls `visit` on every row of the input.
 #[inline(always)]
-pub(crate) fn each_row(incoming: Incoming, mut visit: impl FnMut(Row) -> Result) -> Result {
-    input::each_entry(incoming, |bytes, entry, origin, _| {
-        visit(Row { row: wasmill_abi::Row::new(bytes, entry), origin })
-    })
+pub(crate) fn each_row(mut incoming: Incoming, mut visit: impl FnMut(Row) -> Result) -> Result {
+    while incoming.advance() {
+        let batch = &Rows { bytes: incoming.bytes(), origin: incoming.origin() };
+        for (index, entry) in incoming.entries().iter().enumerate() {
+            incoming.point_at(index);
+            visit(Row { batch, entry })?;
+        }
+    }
+    Ok(())
 }

@@ -35,6 +35,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The integer from zero up that opens `bytes`, unless they are too few to read a whole word.
+    #[inline(always)]
+    pub fn unsigned(bytes: &[u8]) -> Option<u64> {
+        let [tag, word @ ..] = bytes.first_chunk::<9>()?;
+        let len = u32::from(tag.wrapping_sub(ZERO));
+        (len <= 8).then(|| u64::from_be_bytes(*word).unbounded_shr(64 - 8 * len))
+    }
+
     /// Whether every token has been read.
     #[inline(always)]
     pub fn is_done(&self) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{self as kinds, ArrowPrimitiveType, ByteViewType};
-use arrow_array::{Array, ArrayRef, GenericByteViewArray};
+use arrow_array::{Array, ArrayRef, GenericByteViewArray, StringArray};
 use arrow_schema::{DataType, TimeUnit};
 use wasmill_abi::tagged::{Token, Writer};
 use wasmill_abi::{Kind, Span};
@@ -18,120 +18,136 @@ pub struct Column<'a> {
     pub is_uuid: bool,
 }
 
-/// One of a table's spans.
-type Cell = [u8; Span::SIZE];
+/// One column's spans among a table's: the first of these, and then one in each `width`.
+pub struct Cells<'a> {
+    pub spans: &'a mut [[u8; Span::SIZE]],
+    pub width: usize,
+}
+
+impl Cells<'_> {
+    #[inline(always)]
+    pub fn set(&mut self, row: usize, span: Span) {
+        self.spans[row * self.width] = span.encode();
+    }
+}
 
 impl Column<'_> {
     /// Adds these rows' values to `bytes`, and points the cells at them. It stops once there are more than `most`.
     ///
     /// The error is a type that no cell can hold.
-    pub fn fill<'c>(
-        &self,
-        rows: Range<usize>,
-        cells: impl Iterator<Item = &'c mut Cell>,
-        bytes: &mut Vec<u8>,
-        most: usize,
-    ) -> Result<(), DataType> {
-        match self.array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            None => self.fill_valid(rows.clone().zip(cells), rows, bytes, most),
-            Some(nulls) => {
-                self.fill_valid(rows.clone().zip(cells).filter(|(row, _)| nulls.is_valid(*row)), rows, bytes, most)
+    pub fn fill(&self, rows: Range<usize>, mut cells: Cells, bytes: &mut Vec<u8>, most: usize) -> Result<(), DataType> {
+        // What lies under a null is written too, which spares each loop a branch. The loops are not inlined, because
+        // together they would run out of registers.
+        let (array, all) = (self.array, Cells { spans: cells.spans, ..cells });
+        match array.data_type() {
+            DataType::Utf8 => plain_texts(array.as_string(), rows.clone(), all, bytes, most),
+            DataType::Utf8View => texts(array.as_string_view(), rows.clone(), all, bytes, most),
+            DataType::BinaryView => texts(array.as_binary_view(), rows.clone(), all, bytes, most),
+            DataType::Int32 => {
+                numbers::<kinds::Int32Type>(array, rows.clone(), all, bytes, |out, it| out.signed(it.into()))
             }
+            DataType::Int64 => numbers::<kinds::Int64Type>(array, rows.clone(), all, bytes, |out, it| out.signed(it)),
+            DataType::Float64 => {
+                numbers::<kinds::Float64Type>(array, rows.clone(), all, bytes, |out, it| out.float(it))
+            }
+            _ => self.fill_slowly(rows.clone(), all, bytes, most)?,
         }
+        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            rows.enumerate().filter(|&(_, row)| nulls.is_null(row)).for_each(|(at, _)| cells.set(at, Span::ABSENT));
+        }
+        Ok(())
     }
 
-    fn fill_valid<'c>(
+    fn fill_slowly(
         &self,
-        cells: impl Iterator<Item = (usize, &'c mut Cell)>,
         rows: Range<usize>,
+        mut cells: Cells,
         bytes: &mut Vec<u8>,
         most: usize,
     ) -> Result<(), DataType> {
-        let (array, count) = (self.array, rows.len());
-        match array.data_type() {
-            DataType::Utf8 => {
-                let (ends, text) = (array.as_string::<i32>().value_offsets(), array.as_string::<i32>().value_data());
-                let (at, first) = (bytes.len(), ends[rows.start] as usize);
-                bytes.extend_from_slice(&text[first..(ends[rows.end] as usize).min(first + most + 1)]);
-                for (row, cell) in cells {
-                    *cell =
-                        Span::new(at + ends[row] as usize - first, (ends[row + 1] - ends[row]) as usize, Kind::Bytes)
-                            .encode();
-                }
+        for (at, row) in rows.enumerate() {
+            let start = bytes.len();
+            match self.array.as_fixed_size_binary_opt().filter(|_| self.is_uuid) {
+                Some(array) => Token::Bytes(uuid(array.value(row)).as_bytes()).push(bytes),
+                None => push(self.array, row, bytes, most)?,
             }
-            DataType::Utf8View => texts(array.as_string_view(), (cells, rows), bytes, most),
-            DataType::BinaryView => texts(array.as_binary_view(), (cells, rows), bytes, most),
-            DataType::Int32 => {
-                numbers::<kinds::Int32Type>(array, (cells, count), bytes, |out, it| out.signed(it.into()))
-            }
-            DataType::Int64 => numbers::<kinds::Int64Type>(array, (cells, count), bytes, |out, it| out.signed(it)),
-            DataType::Float64 => numbers::<kinds::Float64Type>(array, (cells, count), bytes, |out, it| out.float(it)),
-            _ => {
-                for (row, cell) in cells {
-                    let start = bytes.len();
-                    match array.as_fixed_size_binary_opt().filter(|_| self.is_uuid) {
-                        Some(array) => Token::Bytes(uuid(array.value(row)).as_bytes()).push(bytes),
-                        None => push(array, row, bytes, most)?,
-                    }
-                    *cell = Span::new(start, bytes.len() - start, Kind::Tagged).encode();
-                }
-            }
+            cells.set(at, Span::new(start, bytes.len() - start, Kind::Tagged));
         }
         Ok(())
     }
 }
 
-#[inline(always)]
-fn texts<'c, T: ByteViewType>(
+#[inline(never)]
+fn plain_texts(array: &StringArray, rows: Range<usize>, mut cells: Cells, bytes: &mut Vec<u8>, most: usize) {
+    let (ends, at) = (&array.value_offsets()[rows.start..=rows.end], bytes.len());
+    let (first, last) = (ends[0] as usize, ends[rows.len()] as usize);
+    bytes.extend_from_slice(&array.value_data()[first..last.min(first + most + 1)]);
+    for (row, [start, end]) in ends.array_windows().enumerate() {
+        cells.set(row, Span::new(at + *start as usize - first, (end - start) as usize, Kind::Bytes));
+    }
+}
+
+#[inline(never)]
+fn texts<T: ByteViewType>(
     array: &GenericByteViewArray<T>,
-    (cells, rows): (impl Iterator<Item = (usize, &'c mut Cell)>, Range<usize>),
+    rows: Range<usize>,
+    mut cells: Cells,
     bytes: &mut Vec<u8>,
     most: usize,
 ) {
     // A view is a length, and then the text if it is short, or else a prefix, a buffer's index and an offset.
     const COPIED: usize = 32;
-    let (views, buffers, mut at) = (&array.views()[..], &array.data_buffers()[..], bytes.len());
-    let total = views[rows].iter().map(|&view| view as u32 as usize).sum::<usize>();
+    let (views, buffers, mut at) = (&array.views()[rows], &array.data_buffers()[..], bytes.len());
+    // A dictionary is larger than the core's cache. A loop this short has many of its misses under way at once.
+    let (dictionary, mut total, mut touched) = (buffers.first().map_or(&[][..], |buffer| buffer), 0, 0);
+    for &view in views {
+        total += view as u32 as usize;
+        touched ^= dictionary.get((view >> 96) as usize).copied().unwrap_or(0);
+    }
+    std::hint::black_box(touched);
     bytes.resize((at + total).min(most + 1) + COPIED, 0);
     if at + total > most {
         return;
     }
     let out = &mut bytes[..];
-    for (row, cell) in cells {
-        let (view, len) = (views[row], views[row] as u32 as usize);
+    for (row, &view) in views.iter().enumerate() {
+        let (len, room) = (view as u32 as usize, &mut out[at..]);
         if len <= 12 {
-            out[at..at + 16].copy_from_slice(&(view >> 32).to_le_bytes());
+            room[..16].copy_from_slice(&(view >> 32).to_le_bytes());
         } else {
             let text = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
             match text.first_chunk::<COPIED>() {
-                Some(chunk) if len <= COPIED => out[at..at + COPIED].copy_from_slice(chunk),
-                _ => out[at..at + len].copy_from_slice(&text[..len]),
+                Some(chunk) if len <= COPIED => room[..COPIED].copy_from_slice(chunk),
+                _ => room[..len].copy_from_slice(&text[..len]),
             }
         }
-        *cell = Span::new(at, len, Kind::Bytes).encode();
+        cells.set(row, Span::new(at, len, Kind::Bytes));
         at += len;
     }
     bytes.truncate(at);
 }
 
-#[inline(always)]
-fn numbers<'c, T: ArrowPrimitiveType>(
+#[inline(never)]
+fn numbers<T: ArrowPrimitiveType>(
     array: &ArrayRef,
-    (cells, count): (impl Iterator<Item = (usize, &'c mut Cell)>, usize),
+    rows: Range<usize>,
+    mut cells: Cells,
     bytes: &mut Vec<u8>,
     write: impl Fn(&mut Writer, T::Native),
 ) {
-    let (values, start) = (&array.as_primitive::<T>().values()[..], bytes.len());
-    bytes.resize(start + 9 * count + Writer::SLACK, 0);
-    let mut out = Writer::new(bytes, start);
-    out.ordered = false;
-    for (row, cell) in cells {
-        let at = out.at();
-        write(&mut out, values[row]);
-        *cell = Span::new(at, out.at() - at, Kind::Tagged).encode();
+    const LONGEST: usize = 9;
+    let (values, mut at) = (&array.as_primitive::<T>().values()[rows], bytes.len());
+    bytes.resize(at + LONGEST * values.len(), 0);
+    let out = &mut bytes[..];
+    for (row, &value) in values.iter().enumerate() {
+        // With room of a size that the compiler knows, the writer checks nothing.
+        let mut writer = Writer::new(&mut out[at..][..LONGEST], 0);
+        writer.ordered = false;
+        write(&mut writer, value);
+        cells.set(row, Span::new(at, writer.at(), Kind::Tagged));
+        at += writer.at();
     }
-    let end = out.at();
-    bytes.truncate(end);
+    bytes.truncate(at);
 }
 
 /// Appends any value as a tagged item.

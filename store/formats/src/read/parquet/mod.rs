@@ -107,9 +107,9 @@ impl Parquet {
         let (width, most) = (constants.len(), most + table.bytes.len());
         table.spans.resize(width * (rows.len() + 1), Span::ABSENT.encode());
         for (place, source) in self.columns.sources.iter().enumerate() {
-            let cells = table.spans[width..].chunks_exact_mut(width).map(|row| &mut row[place]);
+            let mut cells = cells::Cells { spans: &mut table.spans[width + place..], width };
             let Column::Own(index) = source else {
-                cells.for_each(|cell| *cell = constants[place].encode());
+                (0..rows.len()).for_each(|row| cells.set(row, constants[place]));
                 continue;
             };
             let at = self.wanted.partition_point(|other| other < index);
