@@ -18,7 +18,8 @@ $(TARGET)/guests/wordcount.py $(TARGET)/bare/wordcount.py:
 lint-python:
 	$(TOOL) ruff check --no-cache .
 	$(TOOL) ruff format --no-cache --check .
-	$(MYPY) --python-version 3.10 $(PYTHON_SDK)/wasmill guest-sdk/examples/wordcount.py guest-sdk/templates/python/job.py
+	$(MYPY) --python-version 3.10 $(PYTHON_SDK)/wasmill guest-sdk/examples/wordcount.py guest-sdk/templates/python/job.py \
+		host/cli/src/languages/wheels.py
 	MYPYPATH=$(PYTHON_SDK) $(MYPY) --python-version 3.14 --ignore-missing-imports $(PYTHON_SDK)/interpreter
 
 test-python:

@@ -72,7 +72,7 @@ for attempt in lambda: open('new', 'w'), lambda: os.remove('z'), lambda: open('.
     );
     ["z", "m"].iter().for_each(|name| site.write(name, ""));
     let seen = site.run("job.py --file z --file m --param a=b --time 2020-01-01T00:00:00Z");
-    let wanted = "1577923200\tjob.py\t{\"a\":\"b\"}\tjob.py,m,z\n0.0\ttrue\nhash seed\t0\n";
+    let wanted = "1577923200\tjob.py\t{\"WASMILL_PARTS\":\"0\",\"a\":\"b\"}\tjob.py,m,z\n0.0\ttrue\nhash seed\t0\n";
     assert_eq!(seen, format!("{wanted}{}", "refused\n".repeat(4)));
 }
 
@@ -109,6 +109,7 @@ fn mistakes_are_named() {
         ("yield 1, 2, 3", "a record is (key, value), and not 3 items"),
         ("map(line)", "RecursionError"),
         ("import json; json.loads('[' * 10 ** 6)", "overflowed its stack"),
+        ("raise ValueError('\\ud83d')", "ValueError: \\ud83d"),
         ("import numpy", "name its package in a requirements.txt"),
         ("import ssl", "needs what the sandbox does not have"),
         ("open('names.txt')", "given with --file"),
@@ -172,7 +173,7 @@ fn modules_and_packages_go_with_their_script() {
         "import importlib.resources as it\ndef mark(): return it.read_text('tools', 'mark.txt')",
     );
     site.write("tools/mark.txt", "!");
-    site.write("secret.py", "");
+    ["secret.py", "pip.py", "runpy.py"].iter().for_each(|name| site.write(name, "raise SystemExit('it ran')"));
     require(&site, "py3-none-any", ("shout.py", "loudly = str.upper"));
     assert_eq!(site.run("job.py"), "A\t!\ttrue\nB\t!\ttrue\n");
 
@@ -181,6 +182,47 @@ fn modules_and_packages_go_with_their_script() {
     let packed = String::from_utf8(bundle.output().unwrap().stdout).unwrap();
     assert!(packed.contains("tools/mark.txt") && !packed.contains("secret"), "{packed}");
     assert_eq!(site.run("job.zip"), "A\t!\ttrue\nB\t!\ttrue\n");
+}
+
+#[test]
+fn a_bundled_script_finds_its_side_files_beside_itself() {
+    let site = mapping("import os\nemit(open(os.path.join(os.path.dirname(os.path.abspath(__file__)), 'in')).read(1))");
+    site.write("job.py", format!("\u{feff}import helper\n{}", site.read("job.py")));
+    site.write("helper.py", "");
+    assert_eq!(site.run("job.py --file in"), "a\na\n");
+}
+
+#[test]
+fn requirements_are_read_for_the_sandbox_and_nothing_is_built() {
+    let site = mapping("import shout\nemit(shout.loudly(line))");
+    require(&site, "py3-none-any", ("shout.py", "loudly = str.upper"));
+    let markers = " ; python_version >= '3.14' and sys_platform == 'wasi'\nabsent ; sys_platform == 'linux'";
+    site.write("requirements.txt", site.read("requirements.txt").trim().to_owned() + markers);
+    assert_eq!(site.run("job.py"), "A\nB\n");
+
+    site.write("own/setup.py", "open('../ran', 'w')");
+    for line in ["./own", "-e ./own"] {
+        site.write("requirements.txt", format!("--no-index\n{line}"));
+        assert_mentions(&site.fail("job.py --overwrite"), &["own is not a wheel"]);
+    }
+}
+
+#[test]
+fn a_dict_is_emitted_in_its_own_order() {
+    let site = mapping("import collections\nit = collections.OrderedDict(a=1, b=line)\nit.move_to_end('a')\nemit(it)");
+    assert_eq!(site.run("job.py"), "{\"b\":\"a\",\"a\":1}\n{\"b\":\"b\",\"a\":1}\n");
+}
+
+#[test]
+fn open_folders_count_as_memory() {
+    let names = Vec::from_iter((0..2000).map(|number| format!("{number:0200}")));
+    let site = mapping(
+        "import os\nlistings = [(it := os.scandir('many'), next(it), param('close') and it.close()) for _ in range(100)]",
+    );
+    site.write("many.zip", zip_of(&Vec::from_iter(names.iter().map(|name| (&**name, "")))));
+    assert_mentions(&site.fail("job.py --archive many.zip --memory 64MiB"), &["raise --memory"]);
+    site.write("in", "a");
+    site.succeed("job.py --archive many.zip --memory 64MiB --param close=yes");
 }
 
 #[test]

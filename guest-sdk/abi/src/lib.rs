@@ -31,5 +31,5 @@ pub fn is_output_name(name: &str) -> bool {
     plain && name.len() <= 128 && !name.starts_with(['.', '_']) && !name.starts_with("part-")
 }
 
-/// The environment variable that tells `partition` how many parts there are.
+/// The environment variable that tells `partition` how many parts there are. The map of a map-only job has it as 0.
 pub const PARTS_VARIABLE: &str = "WASMILL_PARTS";

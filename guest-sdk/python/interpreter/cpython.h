@@ -61,6 +61,7 @@ char *PyByteArray_AsString(PyObject *array);
 Py_ssize_t PyByteArray_Size(PyObject *array);
 int PyBytes_AsStringAndSize(PyObject *bytes, char **data, Py_ssize_t *len);
 PyObject *PyBytes_FromStringAndSize(const char *data, Py_ssize_t len);
+PyObject *PyDict_Copy(PyObject *dict);
 PyObject *PyDict_New(void);
 int PyDict_Next(PyObject *dict, Py_ssize_t *at, PyObject **key, PyObject **value);
 int PyDict_SetItem(PyObject *dict, PyObject *key, PyObject *value);

@@ -115,7 +115,7 @@ FUNCTION(flush) { return wm_finish(), Py_None; }
 // ---------------------------------------------------------------------------------------------------------------------
 // Records in
 
-static PyObject *row_type, *open_row_type, *values_type;
+static PyObject *values_type;
 // Counts the groups, so that an iterator knows when its own has gone.
 static uint64_t group_in_hand;
 static bool has_origin;

@@ -6,7 +6,7 @@
 #include "wasmill.h"
 
 // The classes of the package `wasmill`, and `tuple.__new__`, which makes a named tuple without running Python.
-static PyObject *reverse_type, *sorted_type, *new_tuple;
+static PyObject *reverse_type, *sorted_type, *row_type, *open_row_type, *new_tuple;
 // Where a str of ASCII has its letters.
 static size_t ascii_at;
 // Whether strings are given to the job as bytes.
@@ -15,7 +15,7 @@ static bool is_binary;
 // What the values of one call borrow, until `forget_borrowed`.
 typedef struct Block {
   struct Block *next;
-  PyObject *bytes;
+  PyObject *copy;
   wm_value values[];
 } Block;
 
@@ -26,10 +26,10 @@ static struct {
   wm_value few[256];
 } borrowed;
 
-static Block *add_block(size_t values, PyObject *bytes) {
+static Block *add_block(size_t values, PyObject *copy) {
   if (values > WM_MAX_RECORD) wm_fail("a record of %zu items is larger than the limit of 128 MiB", values);
   Block *block = wm_allocate(NULL, sizeof(Block) + values * sizeof(wm_value));
-  block->next = borrowed.blocks, block->bytes = bytes;
+  block->next = borrowed.blocks, block->copy = copy;
   return borrowed.blocks = block;
 }
 
@@ -40,7 +40,7 @@ static wm_value *borrow_values(size_t count) {
 
 WM_INLINE void forget_borrowed(void) {
   borrowed.used = 0;
-  for (Block *block; (block = borrowed.blocks); free(block)) borrowed.blocks = block->next, Py_DecRef(block->bytes);
+  for (Block *block; (block = borrowed.blocks); free(block)) borrowed.blocks = block->next, Py_DecRef(block->copy);
 }
 
 WM_INLINE bool is_a(PyObject *object, PyObject *type) {
@@ -87,7 +87,6 @@ WM_INLINE bool integer_of(PyObject *object, wm_value *value) {
 
 static bool rarer_value_of(PyObject *object, wm_value *value, int depth);
 
-// No Python code runs meanwhile, so what a value borrows cannot change.
 WM_INLINE bool value_of(PyObject *object, wm_value *value, int depth) {
   if (object->ob_type == &PyLong_Type) return integer_of(object, value);
   if (object->ob_type != &PyUnicode_Type) return rarer_value_of(object, value, depth);
@@ -106,6 +105,11 @@ static bool list_of(PyObject *object, bool is_tuple, wm_value *value, int depth)
 }
 
 static bool object_of(PyObject *dict, wm_value *value, int depth) {
+  // An OrderedDict keeps its order apart from its table.
+  if (dict->ob_type != &PyDict_Type && dict->ob_type != row_type && dict->ob_type != open_row_type) {
+    if (!(dict = PyDict_Copy(dict))) return false;
+    add_block(0, dict);
+  }
   size_t count = 2 * (size_t)PyDict_Size(dict);
   wm_value *items = borrow_values(count), *item = items;
   PyObject *name, *member;

@@ -41,6 +41,19 @@ def test_a_native_combiner_folds():
         assert run(Job(words, combiner=combiner), "b a\tb\r\n").records[1] == ("b", wanted)
 
 
+def test_a_sum_may_overflow_and_nan_is_largest():
+    with pytest.raises(OverflowError):
+        run(Job(lambda line: emit("k", 2**63), combiner="sum"), "a\nb")
+    assert str(run(Job(lambda line: emit("k", line), combiner="max"), "\ufeff1\rnan\n2").records) == "[('k', nan)]"
+
+
+def test_only_json_may_lack_a_field():
+    job = Job(lambda row: emit(row["user"]), rows=True)
+    assert run(job, [{"User": "ada"}], File("a.jsonl", [{"User": "bob"}])).records == [(None, None), ("ada", None)]
+    with pytest.raises(KeyError, match="the row has 'name'"):
+        run(job, [{"name": "ada"}])
+
+
 def test_values_come_sorted_and_as_they_were_emitted():
     def clicks(line):
         time, page = line.split()

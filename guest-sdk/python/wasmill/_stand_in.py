@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, AnyStr
 
 from ._items import copy
-from ._records import OpenRow, Origin, Sorted
+from ._records import OpenRow, Origin, Row, Sorted
 
 NO_VALUE: Any = object()
 _WORD = "[^ \t]+"
@@ -83,7 +83,7 @@ def each_key(function: Callable[[Any], Any], is_binary: bool) -> None:
 
 
 def each_row(function: Callable[[Any], Any], is_binary: bool) -> None:
-    each_key(lambda row: function(OpenRow(row)), is_binary)
+    each_key(lambda row: function((OpenRow if origin()[1].endswith(".jsonl") else Row)(row)), is_binary)
 
 
 def each_group(function: Callable[[Any, Iterator[Any]], Any], is_binary: bool) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import io
 import itertools
+import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -23,11 +25,9 @@ __all__ = ["File", "Outcome", "run"]
 Content: TypeAlias = str | bytes | Iterable[Mapping[str, Any]]
 Pairs: TypeAlias = list[tuple[Any, Any]]
 
-_FOLDS: dict[str, Callable[[list[Any]], Any]] = {"sum": sum, "min": min, "max": max}
-
 
 class File(NamedTuple):
-    """An input whose path matters."""
+    """An input whose path matters. Rows are read as those of CSV, or of JSON Lines if it ends in `.jsonl`."""
 
     path: str
     content: Content
@@ -74,8 +74,12 @@ def _read(job: Job, index: int, source: Content | File) -> Iterator[tuple[Any, O
     path, content = source if isinstance(source, File) else File("input.txt", source)
     if isinstance(content, str | bytes) == job.rows:
         raise TypeError("give a job that maps rows a list of dicts, and one that maps lines a text")
-    records = as_bytes(content).splitlines() if isinstance(content, str | bytes) else map(dict, content)
+    records = _lines(content) if isinstance(content, str | bytes) else map(dict, content)
     return ((record, Origin(index, path, number == 0)) for number, record in enumerate(records))
+
+
+def _lines(text: str | bytes) -> list[bytes]:
+    return as_bytes(text).removeprefix(codecs.BOM_UTF8).splitlines()
 
 
 @contextlib.contextmanager
@@ -135,16 +139,27 @@ def _group(records: Pairs) -> Pairs:
     return [(group[0][0], [value for _, value in group]) for group in groups]
 
 
-def _fold(combiner: str, values: list[Any]) -> Any:
-    return len(values) if combiner == "count" else _FOLDS[combiner]([_number(value) for value in values])
+def _fold(combiner: str, values: list[Any]) -> int | float:
+    if combiner == "count":
+        return len(values)
+    total, *rest = numbers = [_number(value) for value in values]
+    if combiner != "sum":
+        return (min if combiner == "min" else max)(numbers, key=lambda number: (math.isnan(number), number))
+    for number in rest:
+        were_finite, total = math.isfinite(total) and math.isfinite(number), total + number
+        if not -(2**63) <= total < 2**64 if isinstance(total, int) else were_finite and math.isinf(total):
+            raise OverflowError("a sum is too large")
+    return total
 
 
 def _number(value: Any) -> int | float:
     """The host folds numbers that are text too."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, Sorted):
+        value = value.by if value.value is None else value.value
+    if isinstance(value, str | bytes) and b"_" not in (text := as_bytes(value)):
         with contextlib.suppress(ValueError):
-            return int(value)
-        return float(value)
+            return int(text)
+        return float(text)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise TypeError(f"{value!r} is not a number")
     return value

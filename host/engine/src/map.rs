@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use wasmill_abi::{Batch, partition};
-use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle, Split};
+use wasmill_abi::{Batch, PARTS_VARIABLE, partition};
+use wasmill_job::{Combiner, Fault, Function, ModuleKind, Outcome, Program, Shuffle, Split, Work};
 use wasmill_sandbox::Sink;
 
 use crate::combine::{Folds, GuestCombiner, NativeCombiner};
@@ -79,7 +79,9 @@ pub fn feed(
         (Some(native), _) => native(&mut input, sink)?,
         (None, None) => wasmill_sandbox::cat(&context.account, Function::Map, &mut input, sink)?,
         (None, Some(program)) if program.kind != ModuleKind::Stream => {
-            context.call(program, Function::Map, &[], &mut input, sink)?;
+            let is_map_only = matches!(context.task.work, Work::Map { shuffle: None, .. });
+            let variables = is_map_only.then(|| (PARTS_VARIABLE.to_owned(), "0".to_owned()));
+            context.call(program, Function::Map, variables.as_slice(), &mut input, sink)?;
         }
         (None, Some(program)) => {
             // A stream module learns its file from its environment, so it can be given only one.

@@ -87,12 +87,21 @@ impl State {
         self.link.borrow().account
     }
 
+    /// Counts memory of the host's that is kept for the guest, or the guest's own, against the task's.
+    pub fn hold(&mut self, bytes: u64) -> Result<(), Fault> {
+        self.account().check_room(bytes)?;
+        self.account().hold(bytes);
+        self.held += bytes;
+        Ok(())
+    }
+
+    pub fn release(&mut self, bytes: u64) {
+        self.account().release(bytes);
+        self.held -= bytes;
+    }
+
     fn grow(&mut self, more: u64, within_maximum: bool) -> wasmtime::Result<bool> {
-        self.account().check_room(more)?;
-        if within_maximum {
-            self.account().hold(more);
-            self.held += more;
-        }
+        if within_maximum { self.hold(more) } else { self.account().check_room(more) }?;
         Ok(within_maximum)
     }
 }

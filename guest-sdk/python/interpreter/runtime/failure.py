@@ -73,5 +73,7 @@ def _advice(error: BaseException) -> str:
             return "that part of the standard library needs what the sandbox does not have"
         return "put it beside the script, give it as --file, or name its package in a requirements.txt"
     if isinstance(error, FileNotFoundError):
+        if isinstance(error.filename, str) and os.path.isfile(name := f"/{os.path.basename(error.filename)}"):
+            return f"there is a side file {name}"
         return "a job sees only the files that it is given with --file or --archive"
     return ""

@@ -60,7 +60,9 @@ def _load(is_checked: bool) -> CodeType:
     if os.path.isdir(path):
         if is_checked:
             _refuse_native_code(path)
-        path = sys.argv[0] = f"{path}/{_entry(path)}"
+        # It keeps the name that it has unbundled, by which it finds side files beside its `__file__`.
+        sys.argv[0] = _entry(path)
+        path = f"{path}/{sys.argv[0]}"
     folder = os.path.dirname(os.path.abspath(path))
     more = [os.path.abspath(it) for it in os.environ.get("PYTHONPATH", "").split(":") if it]
     sys.path[:] = dict.fromkeys([folder, *more, "/", library.ROOT])
@@ -99,7 +101,7 @@ def _define_job(code: CodeType) -> wasmill.Job:
     _open_streams(is_program=False)
     job = getattr(_execute(code, "__job__"), "job", None)
     if not isinstance(job, wasmill.Job):
-        raise Refusal(f"{code.co_filename} imports wasmill, but has no `job = wasmill.Job(…)` at its top level")
+        raise Refusal(f"{sys.argv[0]} imports wasmill, but has no `job = wasmill.Job(…)` at its top level")
     return job
 
 
@@ -123,7 +125,7 @@ def _run_program(code: CodeType) -> int:
 
 def _execute(code: CodeType, name: str) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = code.co_filename
+    module.__file__ = sys.argv[0]
     exec(code, module.__dict__)
     return module
 
@@ -152,5 +154,5 @@ def _flush(*files: object) -> None:
 
 def _fail(error: BaseException) -> NoReturn:
     _flush(sys.__stderr__)
-    _wasmill.fail(failure.describe(error))
+    _wasmill.fail(failure.describe(error).encode(errors="backslashreplace"))
     raise error

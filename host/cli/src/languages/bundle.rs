@@ -87,7 +87,7 @@ fn gather(script: &Path, cache: Option<&Path>) -> anyhow::Result<Files> {
         (Files::from([(name_within(script.parent(), script)?, script.into())]), vec![script.to_owned()]);
     let mut seen = std::collections::BTreeSet::from(["wasmill".to_owned()]);
     let statements = Regex::new(
-        r"(?m)(?:^|[;:])[ \t]*(?:import[ \t]+((?:\\\r?\n|[^\n;#])+)|from[ \t]+([^ \t\n.]+)[^ \t\n]*[ \t]+import)",
+        r"(?m)(?:^|[;:\u{feff}])[ \t]*(?:import[ \t]+((?:\\\r?\n|[^\n;#])+)|from[ \t]+([^ \t\n.]+)[^ \t\n]*[ \t]+import)",
     )?;
     while let Some(source) = unread.pop() {
         let text = fs::read(&source).with_context(|| source.display().to_string())?;

@@ -11,7 +11,7 @@ use clap::Args;
 use wasmill_job::Job;
 use wasmill_model::Language;
 
-use super::{cache, carried, pip, succeed, write};
+use super::{QUIET_PIP, cache, carried, succeed, write};
 use crate::show::Out;
 
 const FOLDER: &str = "interpreters";
@@ -115,8 +115,11 @@ fn build(language: Language, within: &Path, to: &Path) -> anyhow::Result<()> {
     let (recipe, python, built) =
         (work.join(folder).join("interpreter"), work.join("venv/bin/python"), work.join("built"));
     eprintln!("  fetching its tools");
-    succeed(Command::new("python3").args(["-m", "venv"]).arg(work.join("venv")))?;
-    succeed(pip(&python, "install").arg("--no-compile").arg("--requirement").arg(recipe.join("requirements.txt")))?;
+    // With -I, no file in the user's folder is taken for one of Python's own.
+    succeed(Command::new("python3").args(["-Im", "venv"]).arg(work.join("venv")))?;
+    let mut install = Command::new(&python);
+    install.args(["-Im", "pip", "install", "--no-compile"]).args(QUIET_PIP);
+    succeed(install.arg("--requirement").arg(recipe.join("requirements.txt")))?;
 
     let (errors, mut script) = (work.join("errors"), Command::new(&python));
     script.arg("-u").arg(recipe.join("build.py")).arg(&built).current_dir(&work);

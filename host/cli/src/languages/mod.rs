@@ -13,6 +13,8 @@ use anyhow::{Context, bail};
 /// By their paths within `guest-sdk`.
 const CARRIED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/carried.rs"));
 
+const QUIET_PIP: [&str; 3] = ["--quiet", "--disable-pip-version-check", "--no-input"];
+
 /// Where compiled modules, interpreters and packages are kept.
 pub fn cache() -> Option<PathBuf> {
     std::env::var_os("WASMILL_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("wasmill")))
@@ -38,10 +40,4 @@ fn succeed(command: &mut Command) -> anyhow::Result<()> {
         bail!("{}", lines[lines.len().saturating_sub(LINES)..].join("\n"));
     }
     Ok(())
-}
-
-fn pip(python: impl AsRef<std::ffi::OsStr>, action: &str) -> Command {
-    let mut command = Command::new(python);
-    command.args(["-m", "pip", action, "--quiet", "--disable-pip-version-check", "--no-input"]);
-    command
 }

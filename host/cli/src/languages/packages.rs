@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, anyhow};
 use wasmill_files::Workdir;
 
-use super::{pip, succeed};
+use super::{QUIET_PIP, succeed};
 
 /// That of the interpreter.
 const PYTHON_VERSION: &str = "3.14";
@@ -36,7 +37,7 @@ pub fn install(requirements: &Path, cache: Option<&Path>) -> anyhow::Result<Path
     let work = Workdir::new(&cache)?;
     let target = work.path().join("packages");
     fs::create_dir(&target)?;
-    let mut install = pip("python3", "install");
+    let mut install = pip("install");
     install.args(["--only-binary=:all:", "--platform=any", "--abi=none", "--python-version", PYTHON_VERSION]);
     install
         .args(["--no-compile", "--no-warn-conflicts", "--target"])
@@ -53,6 +54,12 @@ pub fn install(requirements: &Path, cache: Option<&Path>) -> anyhow::Result<Path
     }
 }
 
+fn pip(action: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.args(["-c", include_str!("wheels.py"), PYTHON_VERSION, action]).args(QUIET_PIP);
+    command
+}
+
 /// A package that pip can find for this machine, and not for any machine, has native code.
 fn explain(error: anyhow::Error, beside: &Path, scratch: &Path) -> anyhow::Error {
     let said = error.to_string();
@@ -62,10 +69,13 @@ fn explain(error: anyhow::Error, beside: &Path, scratch: &Path) -> anyhow::Error
             line.split_whitespace().find(|it| it.ends_with(".whl")).unwrap_or(line)
         );
     }
+    if let Some(line) = said.lines().find(|line| line.contains(" is not a wheel, ")) {
+        return anyhow!("{}; make one with `pip wheel`, and name that", line.trim_start_matches("SystemExit: "));
+    }
     let Some((_, wanted)) = said.lines().find_map(|line| line.split_once(NOT_FOUND)) else {
         return error.context("pip failed; fetching packages needs Python 3 and pip");
     };
-    let mut download = pip("python3", "download");
+    let mut download = pip("download");
     download.args(["--only-binary=:all:", "--no-deps", "--dest"]).arg(scratch).args(["--", wanted]);
     match succeed(download.current_dir(beside)) {
         Ok(()) => anyhow!("{wanted} {NEEDS_NATIVE_CODE}"),

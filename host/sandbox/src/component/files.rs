@@ -1,7 +1,7 @@
 //! Side files, without the host's times, inode numbers or order of folder entries.
 
 use wasmill_job::Fault;
-use wasmtime::component::{Linker, Resource};
+use wasmtime::component::{Linker, Resource, ResourceType};
 use wasmtime_wasi::filesystem::{WasiFilesystemCtxView, WasiFilesystemView};
 use wasmtime_wasi::p2::FsResult;
 use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
@@ -12,6 +12,9 @@ use wasmtime_wasi::p2::bindings::sync::filesystem::types::{
 use super::{Host, interface};
 use crate::state::State;
 use crate::wasi::files::lookup_fuel;
+
+/// Beside its name, in our list and in what is left of the stock one.
+const BYTES_PER_ENTRY: u64 = 128;
 
 type File = Resource<Descriptor>;
 type Answer<T> = wasmtime::Result<(Result<T, ErrorCode>,)>;
@@ -56,9 +59,15 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     types.func_wrap(
         "[method]directory-entry-stream.read-directory-entry",
         |mut host: Host, (listing,): (Resource<DirectoryEntryStream>,)| -> Answer<_> {
-            Ok((Ok(host.data_mut().descriptors.listings.get_mut(&listing.rep()).and_then(Vec::pop)),))
+            Ok((Ok(host.data_mut().descriptors.listings.get_mut(&listing.rep()).and_then(|(left, _)| left.pop())),))
         },
     )?;
+    types.resource("directory-entry-stream", ResourceType::host::<DirectoryEntryStream>(), |mut host, listing| {
+        let state = host.data_mut();
+        let (_, bytes) = state.descriptors.listings.remove(&listing).unwrap_or_default();
+        state.release(bytes);
+        HostDirectoryEntryStream::drop(&mut state.wasi.filesystem(), Resource::new_own(listing))
+    })?;
     // Nothing is ever written, and a real sync would wait on the host's disk.
     for name in ["[method]descriptor.sync", "[method]descriptor.sync-data"] {
         types.func_wrap(name, |_: Host, _: (File,)| -> Answer<()> { Ok((Ok(()),)) })?;
@@ -107,7 +116,9 @@ fn list(mut host: Host, folder: File) -> Answer<Resource<DirectoryEntryStream>> 
     host.data_mut().account().burn(lookup_fuel(0) * entries.len() as u64)?;
     if let Ok(listing) = &listing.0 {
         entries.sort_unstable_by(|one, other| other.name.cmp(&one.name));
-        host.data_mut().descriptors.listings.insert(listing.rep(), entries);
+        let bytes = entries.iter().map(|entry| entry.name.len() as u64 + BYTES_PER_ENTRY).sum();
+        host.data_mut().hold(bytes)?;
+        host.data_mut().descriptors.listings.insert(listing.rep(), (entries, bytes));
     }
     Ok(listing)
 }

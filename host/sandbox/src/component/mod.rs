@@ -57,10 +57,13 @@ pub fn call(store: &mut Store<State>, instance: Instance, export: &str) -> wasmt
 /// A core module's `read`, on a stand-in for its memory.
 fn read(state: &mut State, capacity: u32) -> Result<(u32, Vec<u8>), Fault> {
     let header = size_of_val(&Header::default().encode()) as u32;
-    let mut memory = vec![0; header as usize + (capacity as usize).min(2 * MAX_RECORD_BYTES)];
-    let room = memory.len() as u32 - header;
-    let size = abi::read(Call::on(state, &mut memory), header, room, 0)?;
-    memory.truncate((header + if size <= room { size } else { 0 }) as usize);
+    let mut memory = vec![0; header as usize];
+    // With no room, it only learns the size.
+    let size = abi::read(Call::on(state, &mut memory), header, 0, 0)?;
+    if (1..=capacity).contains(&size) {
+        memory.resize((header + size) as usize, 0);
+        abi::read(Call::on(state, &mut memory), header, size, 0)?;
+    }
     Ok((size, memory))
 }
 

@@ -14,8 +14,8 @@ use crate::state::{State, with_link};
 const STDIN: u32 = u32::MAX;
 const STDOUT: u32 = 1;
 const STDERR: u32 = 2;
-/// For one read or write.
-const MOST_BYTES: u64 = 1 << 20;
+/// For one read or write. To clear so much takes no longer than a call's fuel pays for.
+const MOST_BYTES: u64 = 64 << 10;
 
 type Input = Resource<DynInputStream>;
 type Output = Resource<DynOutputStream>;

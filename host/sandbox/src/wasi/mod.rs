@@ -31,8 +31,8 @@ pub struct Descriptors {
     inodes: HashMap<u64, u64>,
     /// The folder that is being read, and its entries.
     listed: Option<(i32, Vec<Vec<u8>>)>,
-    /// What is left of the folders that a component is reading, from the last name to the first.
-    pub listings: HashMap<u32, Vec<DirectoryEntry>>,
+    /// What is left of the folders that a component is reading, from the last name to the first, and their memory.
+    pub listings: HashMap<u32, (Vec<DirectoryEntry>, u64)>,
 }
 
 impl Default for Descriptors {

@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 use wasmill_accounts::users;
@@ -13,10 +14,13 @@ use wasmill_job::Job;
 use wasmill_model::{Caller, Entry, GridPath, Language, Reason, UserId};
 
 use super::intake::{Intake, Stored, destination};
+use super::whole;
 use crate::jobs::plan::Interpreters;
 use crate::{Coordinator, Result};
 
 const FOLDER: &str = "/.interpreters";
+/// A build that has failed is not tried again sooner, or any tenant could keep the coordinator at it.
+const REST: Duration = Duration::from_secs(60);
 
 /// Where a coordinator gets the interpreters that its grid lacks.
 pub trait Workshop: Send + Sync {
@@ -28,7 +32,9 @@ pub trait Workshop: Send + Sync {
 }
 
 /// A workshop, and a turn to use it for each language.
-pub struct Supplier(Arc<dyn Workshop>, [Mutex<()>; Language::ALL.len()]);
+pub struct Supplier(Arc<dyn Workshop>, [Arc<Mutex<LastFailure>>; Language::ALL.len()]);
+
+type LastFailure = Option<(Instant, String)>;
 
 impl Supplier {
     pub fn new(workshop: Arc<dyn Workshop>) -> Supplier {
@@ -46,20 +52,36 @@ impl Coordinator {
             if is_there().await? {
                 continue;
             }
-            let _turn = self.supplier.1[language as usize].lock().await;
-            if is_there().await? {
-                continue;
+            let mut turn = self.supplier.1[language as usize].clone().lock_owned().await;
+            if !is_there().await? {
+                let (grid, is_admin) = (self.clone(), caller.admin);
+                whole(async move { grid.obtain_interpreter(language, &mut turn, is_admin).await }).await?;
             }
-            let workshop = self.supplier.0.clone();
-            let built = blocking(move || workshop.obtain(language)).await.map_err(|cause| {
-                tracing::error!("the {language} interpreter could not be built: {cause}");
-                let cause = if caller.admin { &cause } else { "its admin will find the cause in its log" };
-                Reason::Conflict
-                    .because(format_args!("the grid has no {language} interpreter, and could not build one: {cause}"))
-            })?;
-            self.store_interpreter(language, built).await?;
         }
         Ok(())
+    }
+
+    async fn obtain_interpreter(
+        self: &Arc<Self>,
+        language: Language,
+        last: &mut LastFailure,
+        is_admin: bool,
+    ) -> Result<()> {
+        last.take_if(|(at, _)| at.elapsed() >= REST);
+        let workshop = self.supplier.0.clone();
+        let (_, cause) = match last {
+            Some(failure) => failure,
+            None => match blocking(move || workshop.obtain(language)).await {
+                Ok(built) => return self.store_interpreter(language, built).await,
+                Err(cause) => {
+                    tracing::error!("the {language} interpreter could not be built: {cause}");
+                    last.insert((Instant::now(), cause))
+                }
+            },
+        };
+        let cause = if is_admin { cause.as_str() } else { "its admin will find the cause in its log" };
+        Err(Reason::Conflict
+            .because(format_args!("the grid has no {language} interpreter, and could not build one: {cause}")))
     }
 
     pub(super) async fn interpreters(&self, conn: &mut Conn, job: &Job) -> Result<Interpreters> {
