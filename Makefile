@@ -70,10 +70,10 @@ fuzz:
 bench: build test-guests bare
 	$(TOOL) bench-python tests/bench/run.py $(TARGET) $(PART)
 
-dist: build
+dist: build clients
 	rm -rf $(TARGET)/dist
 	mkdir -p $(TARGET)/dist/$(RELEASE)
-	cp -R $(WASMILL) $(TARGET)/guests README.md CHANGELOG.md LICENSE docs screenshots $(TARGET)/dist/$(RELEASE)/
+	cp -R $(WASMILL) $(TARGET)/guests $(TARGET)/clients README.md CHANGELOG.md LICENSE docs screenshots $(TARGET)/dist/$(RELEASE)/
 	$(INTERPRETERS) $(TARGET)/dist/$(RELEASE)/interpreters
 	tar -C $(TARGET)/dist -czf $(TARGET)/dist/$(RELEASE).tar.gz $(RELEASE)
 	@echo "Packed $(TARGET)/dist/$(RELEASE).tar.gz"

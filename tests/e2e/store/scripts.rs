@@ -33,7 +33,7 @@ fn a_grid_runs_scripts_on_one_interpreter_that_no_tenant_can_change() {
     grid.site.write("job.py", "import wasmill\nfrom counting import job");
     grid.assert_as_local(&grid.submit("job.py -i in -o out"), "job.py");
 
-    let (ada, held) = (grid.user("ada"), grid.paths("fs ls /.interpreters --json"));
+    let (ada, held) = (grid.user("ada"), grid.paths("/.interpreters"));
     assert_eq!(held.len(), 1);
     for attempt in
         [format!("fs put in {} --overwrite", held[0]), format!("fs rm {}", held[0]), "fs mv /.interpreters mine".into()]
@@ -50,7 +50,7 @@ fn a_grid_runs_scripts_on_one_interpreter_that_no_tenant_can_change() {
         grid.http("POST /api/v1/jobs", &as_ada, r#"{"module": "job.zip", "input": ["in"], "output": "out"}"#).json();
     grid.ok(&format!("job wait {}", job["id"]));
     grid.assert_holds("/home/ada/out/part-00000", "a\t1\nb\t2\n");
-    assert_eq!(grid.paths("fs ls /.interpreters --json"), held);
+    assert_eq!(grid.paths("/.interpreters"), held);
 
     grid.site.write("job.py", "import wasmill\n1 / 0");
     assert_mentions(&grid.submit_in_vain("job.py -i in -o other"), &["ZeroDivisionError", "\"job.py\", line 2"]);
