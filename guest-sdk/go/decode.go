@@ -79,7 +79,7 @@ func (l *layout) store(at unsafe.Pointer, token tagged.Token) bool {
 		l.form == formInt && (tag == tagged.Negative || tag == tagged.Unsigned && signed >= 0) &&
 			signed<<unused>>unused == signed:
 		storeBits(at, l.size, token.Bits)
-	case l.form == formFloat && tag == tagged.Float:
+	case l.form == formFloat && tag == tagged.Float && (l.size == 8 || fitsFloat32(token.Float())):
 		storeFloat(at, l.size, token.Float())
 	case l.form == formFloat && tag == tagged.Unsigned:
 		storeFloat(at, l.size, float64(token.Bits))
@@ -291,6 +291,12 @@ func storeBits(at unsafe.Pointer, size uintptr, bits uint64) {
 	default:
 		*(*uint64)(at) = bits
 	}
+}
+
+// fitsFloat32 reports whether f is short of the midpoint past the largest float32, from which it would round to an
+// infinity, or is not finite to begin with.
+func fitsFloat32(f float64) bool {
+	return math.Abs(f) < 0x1p128-0x1p103 || math.IsInf(f, 0) || math.IsNaN(f)
 }
 
 func storeFloat(at unsafe.Pointer, size uintptr, f float64) {

@@ -17,7 +17,7 @@ type Item struct{ field abi.Field }
 //   - A pointer is nil for a null, and for blank text in place of anything but text. So is a slice or a map for a
 //     null. Reading a null as anything else is an error.
 //   - A struct is read from a tuple by position, and from an object or a row by name, in any letter case. A field
-//     that is missing is read as a null.
+//     that an object lacks is read as a null, and one that a table lacks is an error.
 //   - An any gets nil, a bool, an int64, a uint64 if that is too small, a float64, a string, a [Tuple] or an [Object].
 func As[T any](item Item) (T, error) {
 	var value T

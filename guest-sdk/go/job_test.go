@@ -161,6 +161,58 @@ func TestRowsAreReadByName(t *testing.T) {
 	check(t, job, "error: give a job with MapRows Rows, and one with Map Input", wasmilltest.Input("a"))
 }
 
+func TestOnlyRowsOfJSONLinesMayLackAField(t *testing.T) {
+	t.Run("pointer", lacksB[struct{ B *int }])
+	t.Run("slice", lacksB[struct{ B []int }])
+	t.Run("any", lacksB[struct{ B any }])
+	t.Run("item", lacksB[struct{ B Item }])
+	t.Run("pointer to the struct", lacksB[*struct{ B *int }])
+}
+
+func lacksB[T any](t *testing.T) {
+	job := Job{MapOnly: true, MapRows: func(row Row, out *Emitter) error {
+		var into T
+		err := row.Decode(&into)
+		out.Emit(row.Path(), into)
+		return err
+	}}
+	const lacks = `error: there is no field "B"; the row has "a"`
+	check(t, job, lacks, wasmilltest.Rows(Object{"a", 1}))
+	check(t, job, lacks, wasmilltest.RowsNamed("f.csv", Object{"a", 1}))
+	check(t, job, "f.csv\t\n", wasmilltest.RowsNamed("f.csv", Object{"b", nil}))
+	check(t, job, "f.jsonl\t\n", wasmilltest.RowsNamed("f.jsonl", Object{"a", 1}))
+}
+
+func TestLinesEndAsInARealRun(t *testing.T) {
+	job := Job{MapOnly: true, Map: func(line Line, out *Emitter) error {
+		out.Emit(line, nil)
+		return nil
+	}}
+	check(t, job, "x\ny\n\n\n\ufeffz\n", wasmilltest.Input("\ufeffx\ry\r\n\r\r\n\ufeffz\r"))
+}
+
+func TestTheLastValueOutlastsItsBatch(t *testing.T) {
+	var input, want strings.Builder
+	for n := range 10_000 {
+		fmt.Fprintf(&input, "%05d\n", n)
+		fmt.Fprintf(&want, "%05d\t%05[1]d\t%05[1]d\n", n)
+	}
+	job := Job{
+		Map: func(line Line, out *Emitter) error {
+			out.Emit(line, SortedBy(line.Text, line))
+			return nil
+		},
+		Reduce: func(key Item, values *Values, out *Emitter) error {
+			var last Item
+			for last = range values.All() {
+			}
+			out.Emit(key, Tuple{last, values.SecondaryKey()})
+			return nil
+		},
+	}
+	check(t, job, want.String(), wasmilltest.Input(input.String()))
+}
+
 func TestMistakesAreErrors(t *testing.T) {
 	input := wasmilltest.Input("a b")
 	readInts := func(_ Item, values *Values, _ *Emitter) error {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -54,9 +56,16 @@ func (r Row) Cells() iter.Seq2[string, Item] {
 	}
 }
 
-// Decode reads the row into the struct that into points to, by the names of its fields, in the way of [As].
+// Decode reads the row into the struct that into points to, by the names of its fields, in the way of [As]. Only a JSON
+// object may lack one of them.
 func (r Row) Decode(into any) error {
 	l, at := target(into)
+	// A pointer to a struct is held to the row's fields as the struct is.
+	if l.form == formPointer && l.element.form == formStruct {
+		to := reflect.New(l.element.of).UnsafePointer()
+		*(*unsafe.Pointer)(at) = to
+		l, at = l.element, to
+	}
 	if l.form != formStruct {
 		return Item{abi.Field{Data: string(appendRow(nil, r, false)), Kind: abi.Tagged}}.Decode(into)
 	}
@@ -65,6 +74,9 @@ func (r Row) Decode(into any) error {
 		if err := l.fill(at, filled, name, cell.field); err != nil {
 			return err
 		}
+	}
+	if i := slices.Index(filled, unlike); i >= 0 && !r.isOpen() {
+		return r.lacks(l.fields[i].name)
 	}
 	if name, lacks := l.clearRest(at, filled); lacks {
 		return r.lacks(name)

@@ -119,7 +119,7 @@ func (f *file) nextBatch() ([]byte, abi.Header) {
 			for name, cell := range tagged.Members(object.Text) {
 				cells, names = place(cells, cell, false), place(names, text(name), false)
 			}
-			r = record{text(string(cells)), text(string(names)), true}
+			r = record{text(string(cells)), text(string(names)), strings.HasSuffix(f.path, ".jsonl")}
 		}
 		entries = place(place(entries, r.key, r.continues), r.value, false)
 	}

@@ -50,7 +50,8 @@ func Input(content string) Option { return InputNamed("input.txt", content) }
 func InputNamed(path, content string) Option {
 	return func(t *test) {
 		input := file{input: len(t.inputs), path: path}
-		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)) {
+		unmarked := strings.TrimPrefix(content, "\ufeff")
+		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(unmarked)) {
 			input.records = append(input.records, record{key: text(strings.TrimSuffix(line, "\n"))})
 		}
 		t.inputs = append(t.inputs, input)
@@ -58,8 +59,11 @@ func InputNamed(path, content string) Option {
 }
 
 // Rows adds an input of rows, as --format makes them of a file. Each is a [wasmill.Object], a struct or a map. As in
-// JSON Lines, rows need not all have the same fields.
-func Rows(rows ...any) Option {
+// a table, to ask for a field that one lacks is an error.
+func Rows(rows ...any) Option { return RowsNamed("input", rows...) }
+
+// RowsNamed adds an input of rows with this path. If that ends in .jsonl, a field that a row lacks is a null.
+func RowsNamed(path string, rows ...any) Option {
 	return func(t *test) {
 		encoded, _ := t.call(func() wasmill.Job {
 			return wasmill.Job{FinishMap: func(out *wasmill.Emitter) error {
@@ -69,7 +73,7 @@ func Rows(rows ...any) Option {
 				return nil
 			}}
 		}, "map")
-		t.inputs = append(t.inputs, file{input: len(t.inputs), path: "input", records: encoded, hasRows: true})
+		t.inputs = append(t.inputs, file{input: len(t.inputs), path: path, records: encoded, hasRows: true})
 	}
 }
 
@@ -117,6 +121,9 @@ func (t *test) run() error {
 	}
 	if slices.ContainsFunc(t.inputs, func(input file) bool { return input.hasRows != (job.MapRows != nil) }) {
 		return errors.New("give a job with MapRows Rows, and one with Map Input")
+	}
+	if job.MapOnly {
+		t.variables[abi.PartsVariable] = "0"
 	}
 	records, err := t.call(t.job, "map", t.inputs...)
 	if err != nil || job.MapOnly {
