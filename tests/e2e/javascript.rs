@@ -115,6 +115,28 @@ fn a_combiner_keeps_its_keys_as_they_came() {
     assert_eq!(everywhere("1\n0.5\n2\n1\n".repeat(1000), &parts), "2.0\t1000\n1.0\t2000\n0.5\t1000\n");
 }
 
+/// Some of these groups end with their batch.
+#[test]
+fn the_last_secondary_key_is_there_after_the_loop() {
+    let parts = "map: (line) => emit(Number(line), sorted(line)),
+        reduce(key, values) { for (const value of values); emit(key, values.secondary); }";
+    let output = everywhere(lines(5000, |number| number.to_string()), parts);
+    assert_eq!(output, lines(5000, |number| format!("{number}\t{number}")));
+}
+
+#[test]
+fn a_fraction_is_refused_by_the_jobs_reducers_and_not_the_scripts() {
+    let with = |reducers| site("2\n1.5\n", &format!("map: (line) => emit(Number(line)), reducers: {reducers}"));
+    assert_eq!(with(0).run("job.js"), "2\n1.5\n");
+    assert_eq!(with(1).run("job.js --reducers 0"), "2\n1.5\n");
+    assert_mentions(&with(0).fail("job.js --reducers 1"), &["a key holds 1.5"]);
+}
+
+#[test]
+fn lines_end_under_node_as_in_the_sandbox() {
+    assert_eq!(everywhere("\u{feff}x\ry\r\n\r\r\nz\r", "map: (line) => emit(line), reducers: 0"), "x\ny\n\n\nz\n");
+}
+
 #[test]
 fn values_have_the_types_that_javascript_expects() {
     let output = everywhere(

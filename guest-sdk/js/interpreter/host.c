@@ -139,7 +139,7 @@ static JSValue next_value(JSContext *, JSValueConst values, int, JSValueConst *,
   *is_done = false;
   if (!is_in_hand(values)) return JS_EXCEPTION;
   *is_done = !wm_next_in_group();
-  return *is_done ? JS_UNDEFINED : value_of(wm_open(wm_raw_value(), WM_OF_RECORD), 0);
+  return *is_done ? JS_UNDEFINED : value_of(wm_open(wm_value_in_hand(), WM_OF_RECORD), 0);
 }
 
 static JSValue secondary(JSContext *, JSValueConst values) {

@@ -9,8 +9,11 @@ export interface Surroundings {
 export interface Setting extends Surroundings {
   /** The lines of one file, called `input`; or several files by their paths, each an `--input` of its own. */
   input?: string | Uint8Array | Record<string, string | Uint8Array>;
-  /** For a job that has `mapRows`. */
-  rows?: object[];
+  /**
+   * For a job that has `mapRows`: the rows of one file, or of several by their paths. To get a field that a row lacks
+   * throws, as in a table, unless its path ends in `.jsonl`.
+   */
+  rows?: object[] | Record<string, object[]>;
 }
 
 export interface Outcome {

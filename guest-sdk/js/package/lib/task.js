@@ -49,7 +49,9 @@ function wantedOf(name, value) {
 /** @type {(job: Job<any, any>, name: string) => Promise<void>} */
 export async function perform(job, name) {
   const { map, mapRows, combine, reduce, partition, combiner, order, reducers } = job ?? {};
-  host.begin(name !== "partition", name === "combine" || (name === "map" && reducers !== 0), name === "combine");
+  // A flag may overrule the script's `reducers`, so only the host knows whether the job is map-only.
+  const parts = host.param("WASMILL_PARTS");
+  host.begin(name !== "partition", name === "combine" || (name === "map" && parts !== "0"), name === "combine");
   if (name === "describe") {
     check(job);
     for (const [each, has] of Object.entries({ map: map ?? mapRows, combine, reduce, partition })) {
@@ -74,7 +76,7 @@ export async function perform(job, name) {
     await host.eachGroup(reduce, job);
     await job.afterReduce?.();
   } else if (partition) {
-    const parts = Number(host.param("WASMILL_PARTS"));
-    await host.eachKey((key) => partition.call(job, key, parts));
+    const count = Number(parts);
+    await host.eachKey((key) => partition.call(job, key, count));
   }
 }

@@ -25,6 +25,8 @@ let [mayEmit, isSorting, isCombining] = [false, false, false];
 let origin;
 /** @type {{ key: unknown, item: Item } | undefined} */
 let group;
+/** @type {WeakSet<Cells>} A row may be kept, and so outlast its origin. */
+const openRows = new WeakSet();
 
 /** @type {(mayEmit: boolean, isSorting: boolean, isCombining: boolean) => void} */
 export function begin(...flags) {
@@ -51,7 +53,12 @@ export function emitTo(output, key, value, ...more) {
 export const eachLine = (visit, job) => eachRecord((line) => visit.call(job, revive(line)));
 
 /** @type {(visit: (cells: Cells) => unknown) => Promise<void>} */
-export const eachRow = (visit) => eachRecord((cells) => visit(/** @type {Cells} */ (cells)));
+export const eachRow = (visit) =>
+  eachRecord((row) => {
+    const cells = /** @type {Cells} */ (row);
+    if (path().endsWith(".jsonl")) openRows.add(cells);
+    return visit(cells);
+  });
 
 /** @type {(visit: (key: any) => unknown) => Promise<void>} */
 export const eachKey = (visit) =>
@@ -100,7 +107,7 @@ export const cell = ({ members }, name) => revive(members.findLast(([other]) => 
 export const cells = revive;
 
 /** @type {(cells: Cells) => boolean} */
-export const isOpen = () => false;
+export const isOpen = (cells) => openRows.has(cells);
 
 export const input = () => inHand().input;
 export const path = () => inHand().path;

@@ -35,7 +35,7 @@ async function runNow(job, setting) {
   let log = "";
   for (const name of CONSOLE) console[name] = (...values) => void (log += `${format(...values)}\n`);
   world.surroundings = {
-    params: { ...provided.params, ...setting.params, WASMILL_PARTS: String(job?.reducers ?? 1) },
+    params: { ...provided.params, ...setting.params },
     sideFiles: { ...provided.sideFiles, ...setting.sideFiles },
   };
   [world.emitted, world.counters] = [new Map(), new Map()];
@@ -52,8 +52,11 @@ async function runNow(job, setting) {
 
 /** @type {(job: Job<any, any>, setting: Testing.Setting) => Promise<Entry[]>} */
 async function runStages(job, setting) {
+  const { params } = world.surroundings;
   /** @type {(name: string, source: Entry[][]) => Promise<Entry[]>} */
   const call = async (name, source) => {
+    const isTold = name === "partition" || (name === "map" && job.reducers === 0);
+    world.surroundings.params = isTold ? { ...params, WASMILL_PARTS: String(job.reducers ?? 1) } : params;
     world.source = source;
     await perform(job, name);
     const main = world.emitted.get("") ?? [];
@@ -88,13 +91,20 @@ async function runStages(job, setting) {
 
 /** @type {(setting: Testing.Setting) => Entry[]} */
 function read({ input = "", rows }) {
-  if (rows) return rows.map((row) => ({ key: itemOf(row), origin: { input: 0, path: "input", isFirst: false } }));
-  const files = typeof input === "string" || input instanceof Uint8Array ? { input } : input;
-  return Object.entries(files).flatMap(([path, content], input) => {
-    const lines = toText(content).split(/\r?\n/);
-    if (!lines.at(-1)) lines.pop();
-    return lines.map((line, index) => ({ key: bytesOf(line), origin: { input, path, isFirst: index === 0 } }));
+  const given = rows ?? input;
+  const isOne = typeof given === "string" || given instanceof Uint8Array || Array.isArray(given);
+  return Object.entries(isOne ? { input: given } : given).flatMap(([path, content], input) => {
+    const keys = Array.isArray(content) ? content.map((row) => itemOf(row)) : linesOf(content);
+    return keys.map((key, index) => ({ key, origin: { input, path, isFirst: index === 0 } }));
   });
+}
+
+/** @param {string | Uint8Array} content */
+function linesOf(content) {
+  const text = toText(content).replace(/^\ufeff/, "");
+  const lines = text.split(/\r\n?|\n/);
+  if (!lines.at(-1)) lines.pop();
+  return lines.map((line) => bytesOf(line));
 }
 
 /** @type {<T>(items: T[], rankOf: (item: T) => string) => T[][]} */

@@ -92,6 +92,26 @@ test("a row's fields are read as what is asked for, or refused by name", async (
   await assert.rejects(run({ mapRows: (row) => row.get("c") }, { rows: [{ a: 1, b: 2 }] }), /the row has "a", "b"/);
 });
 
+test("only rows of JSON Lines may lack a field, even once they are kept", async () => {
+  const kept = [];
+  const afterMap = () => kept.splice(0).forEach((row) => emit(row.number("age", -1)));
+  const ages = { mapRows: (row) => kept.push(row), afterMap, reducers: 0 };
+  const rows = { "a.jsonl": [{ AGE: 1 }, { age: 2 }], "b.csv": [{ AGE: 3 }] };
+  assert.equal((await run(ages, { rows })).output, "-1\n2\n3\n");
+  await assert.rejects(run(ages, { rows: { "b.csv": [{ a: 1 }] } }), /there is no field "age"/);
+});
+
+test("lines end as in a real run", async () => {
+  const input = "\ufeffx\ry\r\n\r\r\n\ufeffz\r";
+  assert.equal((await run({ map: (line) => emit(line), reducers: 0 }, { input })).output, "x\ny\n\n\n\ufeffz\n");
+});
+
+test("a fraction in a key is refused only if it is to be sorted", async () => {
+  const map = () => emit(1.5, param("WASMILL_PARTS"));
+  assert.equal((await run({ map, reducers: 0 }, { input: "a" })).output, "1.5\t0\n");
+  await assert.rejects(run({ map, reducers: 1 }, { input: "a" }), /a key holds 1.5/);
+});
+
 test("a job that cannot be meant is refused", () => {
   const map = () => {};
   assert.throws(() => job({ map, mapRows: map }), /both `map` and `mapRows`/);
