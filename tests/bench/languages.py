@@ -17,13 +17,13 @@ from ours import RUNS, Rows, Wasmill, runs_of, verdict
 from store import seconds
 
 MB = 1_000_000
-# Each language's example, its input, and the flags that run its bare loop, which follows them.
+# Each language's example, its input, and its bare loop with the flags that go before that.
 WORD_COUNTS: dict[str, tuple[str, str, list[str]]] = {
-    "Rust": ("wordcount.wasm", "text.txt", []),
-    "C": ("wordcount-c.wasm", "text.txt", []),
-    "Go": ("wordcount-go.wasm", "text.txt", []),
-    "JavaScript": ("wordcount.js", "text-tenth.txt", []),
-    "Python": ("wordcount.py", "text-tenth.txt", ["--combiner", "sum", "--mapper"]),
+    "Rust": ("wordcount.wasm", "text.txt", ["wordcount-rust.wasm"]),
+    "C": ("wordcount-c.wasm", "text.txt", ["wordcount-c.wasm"]),
+    "Go": ("wordcount-go.wasm", "text.txt", ["wordcount-go.wasm"]),
+    "JavaScript": ("wordcount.js", "text-tenth.txt", ["wordcount-js.wasm"]),
+    "Python": ("wordcount.py", "text-tenth.txt", ["--combiner", "sum", "--mapper", "wordcount.py"]),
 }
 
 
@@ -59,10 +59,10 @@ def python(wasmill: Wasmill) -> Rows:
 
 def word_counts(wasmill: Wasmill) -> Rows:
     yield ["Language", "Input", "With the SDK", "Bare loop", "Overhead", "Fuel a byte", "Output"], True
-    for language, (example, name, flags) in WORD_COUNTS.items():
+    for language, (example, name, (*flags, loop)) in WORD_COUNTS.items():
         text = inputs.usual() / name
         size, times, digests = text.stat().st_size, [], []
-        bare = command(wasmill, *flags, wasmill.target / "bare" / example, "--input", text)
+        bare = command(wasmill, *flags, wasmill.target / "bare" / loop, "--input", text)
         with_sdk = command(wasmill, wasmill.target / "guests" / example, "--input", text)
         for job in bare, with_sdk:
             times.append(wasmill.seconds(job, RUNS))
