@@ -209,6 +209,15 @@ fn a_comparator_orders_keys_by_their_fields() {
 }
 
 #[test]
+fn a_combiner_reads_keys_in_the_comparators_order() {
+    let site = site("u\t10\nu\t9\nu\t30\n");
+    site.write("first.py", "print(input())");
+    let job = format!("-mapper cat -combiner first.py -reducer cat {COMPARATOR} -D stream.num.map.output.key.fields=2");
+    let options = "-D 'mapreduce.partition.keycomparator.options=-k1,1 -k2,2nr' -D mapreduce.job.maps=1";
+    assert_eq!(site.stream(&format!("{job} {options}")).trim_end(), "u\t30");
+}
+
+#[test]
 fn many_keys_are_sorted_as_numbers_across_maps() {
     let number = |index| (scatter(index) % 2_000_000) as i64 - 1_000_000;
     let site = site(lines(200_000, |index| format!("{}\t1", number(index))));
@@ -313,6 +322,8 @@ fn programs_find_the_job_in_their_environment() {
     assert_eq!(told("reducer", own), "3 - - 0 attempt_5000_0000_r_000000_0|");
     let shared = "mapreduce_job_id mapreduce_job_name mapred_job_name mapreduce_job_reduces my_size my_own_flag MODE";
     assert_eq!(told("reducer", shared), "3 job_5000_0000 nightly nightly 1 3 a=b x y|");
+    let job = "-D mapreduce.map.env=A=1,B=2 -D mapreduce.map.env.B=3 -D mapreduce.reduce.env.A=1";
+    assert_eq!(site.stream(&format!("{job} -mapper 'c.wasm tell A B'")), "1 1 3\t\n");
 }
 
 #[test]
@@ -389,6 +400,7 @@ fn what_cannot_work_is_refused_with_advice() {
         ("-inputformat org.apache.hadoop.mapred.lib.NLineInputFormat", "Java classes cannot run"),
         ("-D mapreduce.job.output.group.comparator.class=Mine", "would change the job's result"),
         ("-D stream.non.zero.exit.is.failure=false", "exit with 0"),
+        ("-D mapreduce.map.env=A=map -D mapreduce.reduce.env=A=reduce", "cannot differ"),
         ("-io typedbytes", "rawbytes"),
         ("-D mapred.output.compress=true -D mapred.output.compression.codec=Lzo", "GzipCodec"),
         ("-numReduceTasks many", "whole number"),

@@ -56,7 +56,11 @@ pub fn run(
         }
         Some(Combiner::Guest(combine)) => {
             let mut combiner = GuestCombiner::new(context, program, combine, &mut engine.sorter, next);
-            map_into(&mut combiner).and_then(|()| combiner.flush())?;
+            match comparator {
+                Some(fields) => map_into(&mut Ranked::new(fields, &mut combiner))?,
+                None => map_into(&mut combiner)?,
+            }
+            combiner.flush()?;
         }
         Some(Combiner::Aggregate) => Aggregator::run(context, &mut engine.table, next, map_into)?,
     }

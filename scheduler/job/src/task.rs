@@ -141,7 +141,7 @@ pub struct Program {
     /// How it takes and gives records, once it has been inspected.
     pub kind: ModuleKind,
     /// Its arguments, after its own name. An interpreter's first is the side file that is its script.
-    pub args: Vec<String>,
+    pub args: Arc<[String]>,
     /// Present if the module is the grid's own interpreter.
     pub language: Option<Language>,
 }
@@ -259,7 +259,7 @@ impl Task {
 impl Program {
     /// A tenant's module, with no arguments.
     pub fn new(module: Blob) -> Program {
-        Program { module, kind: ModuleKind::Sdk, args: Vec::new(), language: None }
+        Program { module, kind: ModuleKind::Sdk, args: Arc::default(), language: None }
     }
 }
 

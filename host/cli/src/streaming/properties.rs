@@ -98,9 +98,7 @@ pub fn apply(flags: &Flags, job: &mut Job) -> anyhow::Result<Vec<String>> {
             variables.push(pair(&variable(name), value)?);
         }
     }
-    for list in ["mapreduce.map.env", "mapreduce.reduce.env"].into_iter().filter_map(|name| properties.take(name)) {
-        variables.extend(list.split(',').map(|it| assignment("a task's env", it)).collect::<Result<Vec<_>, _>>()?);
-    }
+    variables.extend(properties.take_variables()?);
     variables.extend(flags.all("cmdenv").map(|it| assignment("-cmdenv", it)).collect::<Result<Vec<_>, _>>()?);
     job.param.splice(..0, variables);
 
@@ -190,6 +188,23 @@ impl Properties {
     fn set(&mut self, given: &str, value: &str) {
         let name = RENAMED.iter().find(|(old, _)| *old == given).map_or(given, |(_, new)| new);
         self.0.insert(name.to_owned(), (given.to_owned(), value.to_owned()));
+    }
+
+    /// Those of the map's tasks and the reduce's, which here share one environment. Each is in a list, or on its own.
+    fn take_variables(&mut self) -> anyhow::Result<Vec<Param>> {
+        let mut both = BTreeMap::<String, Param>::new();
+        for list in ["mapreduce.map.env", "mapreduce.reduce.env"] {
+            let mut texts = Vec::from_iter(self.take(list).iter().flat_map(|it| it.split(',')).map(String::from));
+            let alone = self.0.extract_if(.., |name, _| name.strip_prefix(list).is_some_and(|it| it.starts_with('.')));
+            texts.extend(alone.map(|(name, (_, value))| format!("{}={value}", &name[list.len() + 1..])));
+            let its = texts.iter().map(|text| assignment("a task's env", text).map(|it| (it.name.clone(), it)));
+            for (name, variable) in its.collect::<Result<BTreeMap<_, _>, _>>()? {
+                if both.insert(name.clone(), variable.clone()).is_some_and(|other| other.value != variable.value) {
+                    bail!("{name} cannot differ between the map and the reduce; give it two names, or as an argument");
+                }
+            }
+        }
+        Ok(both.into_values().collect())
     }
 
     fn take(&mut self, name: &str) -> Option<String> {

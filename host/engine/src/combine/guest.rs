@@ -2,10 +2,11 @@
 
 use wasmill_abi::Batch;
 use wasmill_job::{Buffers, Fault, Function, ModuleKind, Program};
-use wasmill_sandbox::Sink;
+use wasmill_sandbox::{Sink, Source};
 
 use super::{TRIAL_DIVISOR, is_promising, is_worthwhile};
 use crate::context::Context;
+use crate::hadoop::Unranked;
 use crate::reduce::call_on_groups;
 use crate::shuffle::record;
 use crate::sort::Sorter;
@@ -64,7 +65,12 @@ impl<'a> GuestCombiner<'a> {
                 .sum::<usize>();
             self.next.accept(batch)
         };
-        call_on_groups(self.context, self.program, Function::Combine, self.sorter, &mut measured)?;
+        let mut combine = |sorted: &mut dyn Source| {
+            call_on_groups(self.context, self.program, Function::Combine, sorted, &mut measured)
+        };
+        // Under a comparator it is given ranked keys, as the shuffle is.
+        let is_ranked = self.context.task.settings.hadoop.as_ref().is_some_and(|it| it.comparator.is_some());
+        if is_ranked { combine(&mut Unranked::new(self.sorter)) } else { combine(self.sorter) }?;
         let pays = if std::mem::take(&mut self.on_trial) { is_promising } else { is_worthwhile };
         self.switched_off = self.is_optional && !pays(before, after as u64);
         self.sorter.clear();

@@ -26,7 +26,7 @@ pub fn modules(streaming: &Streaming, files: &SideFiles, store: &dyn Namespace) 
                 args: [&name].into_iter().chain(args).cloned().collect(),
                 ..Program::new(store.interpreter(Language::Python)?)
             },
-            (_, Some(file)) if !is_within => Program { args: args.to_vec(), ..Program::new(file.blob.clone()) },
+            (_, Some(file)) if !is_within => Program { args: args.into(), ..Program::new(file.blob.clone()) },
             (_, Some(_)) => {
                 let advice = "name python3 before a script, and give a WASI module as a file of its own";
                 return Err(Error::Hadoop(format!("{name} is within an archive; {advice}")));

@@ -41,7 +41,7 @@ impl Named {
         let program = match Language::of(path) {
             None => Program::new(store.blob(path)?),
             language @ Some(its) => {
-                Program { language, args: vec![own_name(path)], ..Program::new(store.interpreter(its)?) }
+                Program { language, args: [own_name(path)].into(), ..Program::new(store.interpreter(its)?) }
             }
         };
         Ok(Named { program, name: path.display().to_string() })

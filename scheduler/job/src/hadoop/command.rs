@@ -6,6 +6,9 @@ use std::str::FromStr;
 const SHELL: &str = "tasks have no shell; write these steps as one Python script";
 /// What a shell would act on. Hadoop has none either, so as a last word one is just an argument.
 const OPERATORS: [&str; 9] = ["|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
+/// Every task carries its command.
+const MAX_BYTES: usize = 16 << 10;
+const MAX_WORDS: usize = 256;
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"];
 
 /// A command that a task can run. Its files are named as they are in the folder of side files.
@@ -55,7 +58,14 @@ impl FromStr for Command {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let words = split(text);
-        if words.iter().rev().skip(1).any(|(word, is_quoted)| !is_quoted && OPERATORS.contains(word)) {
+        if text.len() > MAX_BYTES || words.len() > MAX_WORDS {
+            return Err(format!("a command has at most {MAX_WORDS} words and 16 KiB; put the rest in a file"));
+        }
+        let is_shell = |(at, &(word, is_quoted)): (usize, &(&str, bool))| {
+            let is_inner = at + 1 < words.len() && OPERATORS.contains(&word);
+            !is_quoted && (is_inner || is_redirection(word) || at == 0 && word.contains(['|', '<', '>']))
+        };
+        if words.iter().enumerate().any(is_shell) {
             return Err(SHELL.into());
         }
         let words = Vec::from_iter(words.into_iter().map(|(word, _)| word));
@@ -83,7 +93,9 @@ impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |word: &String| match () {
             () if word.contains('\'') => format!("\"{word}\""),
-            () if word.contains([' ', '"']) || OPERATORS.contains(&&**word) => format!("'{word}'"),
+            () if word.contains([' ', '"']) || OPERATORS.contains(&&**word) || is_redirection(word) => {
+                format!("'{word}'")
+            }
             () => word.clone(),
         };
         let words = Vec::from_iter(self.words().iter().map(quoted)).join(" ");
@@ -114,6 +126,12 @@ fn split(mut text: &str) -> Vec<(&str, bool)> {
     words
 }
 
+/// Such as `|sort` and `2>/dev/null`, but not an argument such as `>=5`.
+fn is_redirection(word: &str) -> bool {
+    let names_a_file = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || "./".contains(c));
+    ["|", ">", ">>", "2>"].iter().filter_map(|operator| word.strip_prefix(operator)).any(names_a_file)
+}
+
 /// Whether a program is Python, wherever it is installed. Python 2 and the shells are refused.
 fn is_python(program: &str) -> Result<bool, String> {
     let name = file_name(program);
@@ -128,19 +146,18 @@ fn is_python(program: &str) -> Result<bool, String> {
 }
 
 /// Passes over the options of Python's that change nothing here.
-fn script_in<'a, 'b>(words: &'a [&'b str]) -> Result<&'a [&'b str], String> {
+fn script_in<'a, 'b>(mut words: &'a [&'b str]) -> Result<&'a [&'b str], String> {
     let is_idle = |word: &str| word.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "uBEsSq".contains(c)));
-    match words {
-        [] => Err("it names no script".into()),
-        ["-W", _, rest @ ..] => script_in(rest),
-        _ => match words.iter().position(|word| !is_idle(word)) {
-            Some(0) if words[0].starts_with('-') => {
-                Err(format!("Python cannot be given {} here; name a script, which may import anything", words[0]))
+    loop {
+        words = match words {
+            [] => return Err("it names no script".into()),
+            ["-W", _, rest @ ..] => rest,
+            [first, rest @ ..] if is_idle(first) => rest,
+            [first, ..] if first.starts_with('-') => {
+                return Err(format!("Python cannot be given {first} here; name a script, which may import anything"));
             }
-            Some(0) => Ok(words),
-            Some(at) => script_in(&words[at..]),
-            None => script_in(&[]),
-        },
+            _ => return Ok(words),
+        };
     }
 }
 
@@ -158,6 +175,7 @@ mod tests {
             ("/usr/bin/env python3.11 -u  map.py a\\d 'b c'\"it's\"", "python3 map.py a\\d 'b c' \"it's\""),
             ("env/bin/python map", "python3 map"),
             ("map.py '|' x |", "python3 map.py '|' x '|'"),
+            ("map.py >=5 '|a'", "python3 map.py >=5 '|a'"),
             ("/bin/cat", "cat"),
             ("./count.wasm -n", "./count.wasm -n"),
         ] {
@@ -171,6 +189,10 @@ mod tests {
         for (typed, advice) in [
             ("python2.7 map.py", "Python 3"),
             ("map.py | sort", "no shell"),
+            ("map.py |sort", "no shell"),
+            ("map.py|sort", "no shell"),
+            ("map.py 2>/dev/null", "no shell"),
+            (&format!("python3 {}map.py", "-W x ".repeat(200)), "at most 256 words"),
             ("/bin/bash -c 'cut -f1'", "no shell"),
             ("python3 -m job", "name a script"),
             ("env A=1 map.py", "-cmdenv"),

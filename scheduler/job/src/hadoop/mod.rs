@@ -237,7 +237,10 @@ impl<'a> Table<'a> {
     }
 
     fn parse<T: FromStr<Err = String>>(&self, key: &str) -> Result<Option<T>, String> {
-        self.0.get(key).map(|text| text.parse().map_err(|cause| format!("{key} {text:?}: {cause}"))).transpose()
+        self.0
+            .get(key)
+            .map(|text| text.parse().map_err(|cause| format!("{key} {:?}: {cause}", format!("{text:.200}"))))
+            .transpose()
     }
 
     fn number<T: FromStr>(&self, key: &str) -> Result<Option<T>, String> {
