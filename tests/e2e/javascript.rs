@@ -161,7 +161,8 @@ fn what_cannot_be_emitted_throws_and_spoils_nothing() {
             const endless = [];
             endless.push(endless);
             const records = [[0.5], [1, sorted([1e300])], [2n ** 64n], [-(2n ** 63n) - 1n], [endless], [1, new Map()],
-                [() => {}], [Symbol()], [sorted(1)], [1, [sorted(1)]], [1, 2, 3]];
+                [() => {}], [Symbol()], [sorted(1)], [1, [sorted(1)]], [1, 2, 3], [], [undefined, 1], [1, undefined],
+                [[undefined]], [1, { a: undefined }], [1, sorted(undefined)]];
             records.forEach((record, index) => {
                 try { emit(...record); } catch (error) { emit(index, error.message); }
             });
@@ -179,9 +180,49 @@ fn what_cannot_be_emitted_throws_and_spoils_nothing() {
         "only the whole of a value",
         "only the whole of a value",
         "only a key and a value",
+        "the key is undefined",
+        "the key is undefined",
+        "the value is undefined",
+        "holds undefined",
+        "holds undefined",
+        "holds undefined",
     ];
     assert_eq!(output.lines().count(), phrases.len(), "{output}");
     output.lines().zip(phrases).for_each(|(line, phrase)| assert_mentions(line, &[phrase]));
+}
+
+#[test]
+fn only_the_lack_of_a_value_that_was_read_may_be_passed_on() {
+    let with = |reduce| format!("map: (line) => emit(line), reduce: {reduce}");
+    let pass_on = with("(key, [value]) => (emit(key, value), emit(key, { value }))");
+    assert_eq!(everywhere("a\n", &pass_on), "a\na\t{\"value\":null}\n");
+    let fail = |reduce| site("a\n", &with(reduce)).fail("job.js");
+    assert_mentions(&fail("(key, values) => emit(key, values.length)"), &["the value is undefined"]);
+    assert_mentions(&fail("(key, [value]) => emit(value, key)"), &["the key is undefined"]);
+}
+
+#[test]
+fn a_function_that_returns_its_output_is_refused() {
+    let fail = |parts| site("a\nb\n", parts).fail("job.js");
+    assert_mentions(&fail("map: (line) => [[line, 1]]"), &["`map` returned values", "call emit"]);
+    let sum = "map: (line) => emit(line, 1), reduce: async (key, all) => all.reduce((a, b) => a + b, 0)";
+    assert_mentions(&fail(sum), &["`reduce` returned values"]);
+    for (parts, output) in [
+        ("map: (line) => line === 'c' ? emit(line) : line", ""),
+        ("map: (line) => line === 'a'", ""),
+        ("map: (line) => []", ""),
+        ("map: (line) => new Set().add(line)", ""),
+        ("map: (line) => (globalThis.last = line), afterMap: () => emit(last)", "b\n"),
+    ] {
+        assert_eq!(everywhere("a\nb\n", parts), output);
+    }
+}
+
+#[test]
+fn a_script_may_start_with_a_byte_order_mark_and_a_hashbang() {
+    let site = site("a\n", "map: (line) => emit(line)");
+    site.write("job.js", format!("\u{feff}#!/usr/bin/env node\n{}", site.read("job.js")));
+    assert_eq!(site.run("job.js"), "a\n");
 }
 
 #[test]
@@ -245,6 +286,8 @@ fn what_needs_bundling_or_node_is_refused_with_advice() {
         ("job.js", "import 'node:fs';", &["\"node:fs\"", "none of Node.js's modules"]),
         ("job.js", "import './lib/../other.js';", &["no module other.js", "--file"]),
         ("job.cjs", "require('lodash');", &["an ES module", "wasmill new js"]),
+        ("job.js", "crypto.randomUUID();", &["not Node.js or a browser"]),
+        ("job.js", "structuredClone({});", &["not Node.js or a browser"]),
         ("job.js", "export function map() {}", &["export default job("]),
         ("job.js", "\nlet = = 1", &["SyntaxError", "job.js:2:"]),
         ("job.js", "import { emit } from 'wasmill'; emit(1);", &["only a map"]),

@@ -8,6 +8,14 @@ const MAX_MESSAGE = 1500;
 const BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const MAP_COMMENT = "//# sourceMappingURL=data:application/json;base64,";
 
+/** The globals of other runtimes that scripts reach for. */
+const ELSEWHERE = [
+  "process|global|Buffer|__dirname|__filename|window|document|navigator",
+  "(set|clear)(Timeout|Interval|Immediate)",
+  "fetch|URL|URLSearchParams|Blob|AbortController|(Readable|Writable|Transform|Compression|Decompression)Stream",
+  "crypto|structuredClone|Intl|WebAssembly",
+];
+
 /** @type {[RegExp, string][]} */
 const ADVICE = [
   [/^RangeError: Maximum call stack size/, "it recurses too deep"],
@@ -16,7 +24,7 @@ const ADVICE = [
     "a job is an ES module. For CommonJS and npm packages, `wasmill new js NAME` makes a project that bundles them",
   ],
   [
-    /^ReferenceError: (process|Buffer|fetch|setTimeout|setInterval|URL|Intl) is not defined/,
+    new RegExp(`^ReferenceError: (${ELSEWHERE.join("|")}) is not defined`),
     "a job runs on QuickJS, which has the language but not Node.js or a browser",
   ],
 ];

@@ -42,6 +42,8 @@ extern JSAtom mark;
 extern JSClassID cells_class;
 // Whether the main output is sorted, so that its keys must not hold a fraction unannounced.
 extern bool is_sorting;
+// Whether the task has read a record with no value. Only then is `undefined` something to pass on, and no mistake.
+extern bool takes_undefined;
 JSValue value_of(wm_value value, int depth);
 // `known_key`, if given, is how the key travels.
 bool emit_record(wm_text output, JSValueConst key, const wm_raw *known_key, JSValueConst value);

@@ -4,6 +4,8 @@
 #include "glue.h"
 
 static bool may_emit, is_combining, has_origin, row_is_lent;
+// What the calls of the job's function have done so far.
+static bool has_emitted, has_returned;
 static JSClassID values_class;
 
 static struct {
@@ -23,22 +25,23 @@ NATIVE(begin) {
 
 // The group's own key goes as it came, for JavaScript has forgotten which of its parts were floats or reversed. A
 // reduce may have changed an array or an object, but a combiner must not.
-static JSValue emit_into(wm_text output, JSValueConst key, JSValueConst value) {
+static JSValue emit_into(wm_text output, int count, JSValueConst *record) {
+  JSValueConst key = record[0], value = record[1];
+  if (count > 2) return refuse("arguments", record[2]), JS_EXCEPTION;
   if (!may_emit) return refuse("idle", key), JS_EXCEPTION;
+  if (JS_IsUndefined(key)) return refuse("key", key), JS_EXCEPTION;
+  if (JS_IsUndefined(value) && count == 2 && !takes_undefined) return refuse("value", value), JS_EXCEPTION;
+  has_emitted = true;
   bool is_own = group.is_open && (is_combining || !JS_IsObject(key)) && JS_IsSameValue(js, key, group.key);
   return emit_record(output, key, is_own ? &group.raw_key : NULL, value) ? JS_UNDEFINED : JS_EXCEPTION;
 }
 
-NATIVE(emit) {
-  if (count > 2) return refuse("arguments", arguments[2]), JS_EXCEPTION;
-  return emit_into(wm_text_of(""), arguments[0], arguments[1]);
-}
+NATIVE(emit) { return emit_into(wm_text_of(""), count, arguments); }
 
 NATIVE(emit_to) {
   held_text name;
-  if (count > 3) return refuse("arguments", arguments[3]), JS_EXCEPTION;
   if (!JS_IsString(arguments[0])) return refuse("string", arguments[0]), JS_EXCEPTION;
-  JSValue result = hold(&name, arguments[0]) ? emit_into(name.text, arguments[1], arguments[2]) : JS_EXCEPTION;
+  JSValue result = hold(&name, arguments[0]) ? emit_into(name.text, count - 1, arguments + 1) : JS_EXCEPTION;
   return release(&name), result;
 }
 
@@ -53,9 +56,24 @@ WM_INLINE JSValue call(JSValueConst function, JSValueConst job, JSValue first, J
   return JS_IsObject(result) ? settle(result) : result;
 }
 
+// Not what `a && b`, `seen.add(x)` or a loop over nothing leaves behind.
+static bool is_like_output(JSValueConst result) {
+  int64_t length;
+  if (JS_IsArray(result)) return !JS_GetLength(js, result, &length) && length;
+  return !JS_IsBool(result) && JS_ToBool(js, result) && !JS_IsSet(result) && !JS_IsMap(result);
+}
+
 WM_INLINE bool succeeded(JSValue result) {
-  if (!JS_IsUndefined(result)) JS_FreeValue(js, result);
-  return !JS_IsException(result) && run_pending_jobs();
+  if (JS_IsUndefined(result)) return run_pending_jobs();
+  if (JS_IsException(result)) return false;
+  has_returned = has_returned || (!has_emitted && is_like_output(result));
+  return JS_FreeValue(js, result), run_pending_jobs();
+}
+
+// Whether the function has returned something like output, and emitted nothing, since this was last asked.
+NATIVE(only_returned) {
+  bool answer = has_returned && !has_emitted;
+  return has_returned = has_emitted = false, JS_NewBool(js, answer);
 }
 
 NATIVE(each_line) {
@@ -139,7 +157,10 @@ static JSValue next_value(JSContext *, JSValueConst values, int, JSValueConst *,
   *is_done = false;
   if (!is_in_hand(values)) return JS_EXCEPTION;
   *is_done = !wm_next_in_group();
-  return *is_done ? JS_UNDEFINED : value_of(wm_open(wm_value_in_hand(), WM_OF_RECORD), 0);
+  if (*is_done) return JS_UNDEFINED;
+  JSValue value = value_of(wm_open(wm_value_in_hand(), WM_OF_RECORD), 0);
+  if (JS_IsUndefined(value)) takes_undefined = true;
+  return value;
 }
 
 static JSValue secondary(JSContext *, JSValueConst values) {
@@ -228,6 +249,7 @@ static const JSCFunctionListEntry exports[] = {
     JS_CFUNC_DEF("eachRow", 1, each_row),
     JS_CFUNC_DEF("eachGroup", 2, each_group),
     JS_CFUNC_DEF("eachKey", 1, each_key),
+    JS_CFUNC_DEF("onlyReturned", 0, only_returned),
     JS_CFUNC_DEF("cell", 2, cell),
     JS_CFUNC_DEF("cells", 1, cells),
     JS_CFUNC_DEF("isOpen", 1, is_open),

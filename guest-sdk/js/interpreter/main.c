@@ -11,6 +11,7 @@ JSContext *js;
 enum { SCRIPT_STACK_BYTES = 3 << 20 };
 
 #define OURS "wasmill:"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BUNDLE "`wasmill new js NAME` makes a project whose `make` bundles it into one file"
 
 static const char api_js[] = {
@@ -88,7 +89,9 @@ static JSValue compile_file(const char *name) {
   size_t len;
   char *source = wm_read_file(name, &len);
   if (!source) return JS_ThrowReferenceError(js, "there is no module %s. Add it with --file, or else " BUNDLE, name);
-  JSValue module = compile(name, source, len);
+  // QuickJS knows `#!` only as the very first bytes.
+  size_t start = strncmp(source, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) ? 0 : strlen(BYTE_ORDER_MARK);
+  JSValue module = compile(name, source + start, len - start);
   return free(source), module;
 }
 

@@ -7,7 +7,7 @@
 JSAtom mark;
 JSValue refusal;
 JSClassID cells_class;
-bool is_sorting;
+bool is_sorting, takes_undefined;
 
 // What the classes in values.js have as their mark.
 typedef enum { PLAIN, FLOAT, REVERSE, SORTED, ROW } marking;
@@ -180,6 +180,7 @@ static bool put(writer to, JSValueConst value, int depth) {
   if (JS_IsObject(value)) return put_object(to, value, depth);
   if (JS_IsBigInt(value)) return put_bigint(to, value);
   if (JS_IsBool(value)) return put_value(to, wm_bool(JS_ToBool(js, value)), 0);
+  if (JS_IsUndefined(value) && !takes_undefined) return refuse("hole", value);
   return JS_IsNull(value) || JS_IsUndefined(value) ? put_value(to, wm_null(), 0) : refuse("type", value);
 }
 

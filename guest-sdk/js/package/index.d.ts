@@ -1,8 +1,8 @@
 /**
  * What can be a key or a value. Whole numbers and bigints are integers, of up to 64 bits. An object with a `toJSON`,
- * such as a `Date`, is what that gives. A `Map`, a `Set` or a function is refused.
+ * such as a `Date`, is what that gives. A `Map`, a `Set`, a function or `undefined` is refused.
  */
-export type Data = null | undefined | boolean | number | bigint | string | Uint8Array | object;
+export type Data = null | boolean | number | bigint | string | Uint8Array | object;
 
 /** What {@link float}, {@link reverse}, {@link sorted} and {@link sortedBy} give. It is good only for emitting. */
 export interface Wrapped {
@@ -12,7 +12,8 @@ export interface Wrapped {
 /**
  * A map, and what follows it. With nothing more, its records are sorted by key and written.
  *
- * `K` and `V` are the key and the value as the reduce gets them. Any function may be async.
+ * `K` and `V` are the key and the value as the reduce gets them. Any function may be async. Output is what is emitted, and
+ * never what is returned.
  */
 export interface Job<K = unknown, V = unknown> {
   /** Called once by each map task, first. */
@@ -67,7 +68,7 @@ export interface Row {
 /** Checks a job, which is to be the script's default export. */
 export function job<K = unknown, V = unknown>(job: Job<K, V>): Job<K, V>;
 
-/** Emits a record, which may have no value. */
+/** Emits a record, which may have no value. `undefined` is a value only where one that was read is passed on. */
 export function emit(key: Data, value?: Data): void;
 
 /** Writes a record straight to the folder `output`, within the job's output. */

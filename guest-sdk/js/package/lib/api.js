@@ -27,7 +27,10 @@ export function reverse(item) {
 export const sorted = (value) => new Sorted(value, undefined);
 
 /** @type {typeof Api.sortedBy} */
-export const sortedBy = (secondary, value) => new Sorted(secondary, value);
+export function sortedBy(secondary, value) {
+  if (value === undefined) throw refusal("hole");
+  return new Sorted(secondary, value);
+}
 
 /** @type {typeof Api.origin} */
 export const origin = {

@@ -46,6 +46,22 @@ function wantedOf(name, value) {
   return `means nothing; a job has ${[...FUNCTIONS, ...Object.keys(CHOICES), "reducers"].join(", ")}`;
 }
 
+/**
+ * Runs the loop over a function, which must not be one that returns its output. An arrow function returns things by
+ * the way, and a task may have nothing to emit, so one that names `emit`, or has a finish to emit for it, is trusted.
+ * @type {(job: any, name: string, loop: () => unknown, finish?: unknown) => Promise<void>}
+ */
+async function run(job, name, loop, finish) {
+  host.onlyReturned();
+  await loop();
+  if (host.onlyReturned() && !finish && !/\bemit(To)?\d*\(/.test(String(job[name]))) {
+    throw new TypeError(
+      `\`${name}\` returned values and emitted nothing, but what it returns is not written; call emit(key, value). ` +
+        "If it is meant to write nothing, have it return nothing",
+    );
+  }
+}
+
 /** @type {(job: Job<any, any>, name: string) => Promise<void>} */
 export async function perform(job, name) {
   const { map, mapRows, combine, reduce, partition, combiner, order, reducers } = job ?? {};
@@ -63,20 +79,21 @@ export async function perform(job, name) {
     host.begin(false, false, false);
   } else if (name === "map") {
     await job.beforeMap?.();
-    if (map) await host.eachLine(map, job);
+    if (map) await run(job, "map", () => host.eachLine(map, job), job.afterMap);
     if (mapRows) {
       const { Row } = await import("./row.js");
-      await host.eachRow((cells) => mapRows.call(job, /** @type {any} */ (new Row(cells))));
+      const loop = () => host.eachRow((cells) => mapRows.call(job, /** @type {any} */ (new Row(cells))));
+      await run(job, "mapRows", loop, job.afterMap);
     }
     await job.afterMap?.();
   } else if (name === "combine" && combine) {
-    await host.eachGroup(combine, job);
+    await run(job, "combine", () => host.eachGroup(combine, job));
   } else if (name === "reduce" && reduce) {
     await job.beforeReduce?.();
-    await host.eachGroup(reduce, job);
+    await run(job, "reduce", () => host.eachGroup(reduce, job), job.afterReduce);
     await job.afterReduce?.();
   } else if (partition) {
     const count = Number(parts);
-    await host.eachKey((key) => partition.call(job, key, count));
+    await host.eachKey((key) => partition.call(job, key, count) ?? null);
   }
 }

@@ -49,7 +49,9 @@ export function refusal(reason, value) {
     deep: "a key or value holds itself, or is nested more than 128 deep",
     fraction: `a key holds ${typeof value === "number" && value}, and integers sort apart from other numbers. Wrap every number in that place, whole or not, in float()`,
     gone: "a key's values can be read only while its function runs",
+    hole: "a key or value holds undefined; check the name or the index, or write `?? null` where it may be missing",
     idle: "only a map, a combiner, a reduce and what comes before and after them can emit",
+    key: "the key is undefined; check the name or the index, or write `?? null` where it may be missing",
     large: "a record is larger than the limit of 128 MiB",
     number: `expected a number, and found ${type}`,
     origin: "only a map's line or row has an origin",
@@ -58,6 +60,8 @@ export function refusal(reason, value) {
     string: `expected a string, and found ${type}`,
     text: `expected a string or a Uint8Array, and found ${type}`,
     type: `${type} cannot be emitted; make it an array, a plain object or a string`,
+    value:
+      "the value is undefined; check the name or the index, write `?? null` where it may be missing, or emit(key) for no value",
   };
   return new TypeError(messages[reason]);
 }

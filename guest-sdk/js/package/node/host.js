@@ -21,6 +21,10 @@ export const world = {
 };
 
 let [mayEmit, isSorting, isCombining] = [false, false, false];
+/** Whether the task has read a record with no value. Only then is `undefined` something to pass on, and no mistake. */
+let takesUndefined = false;
+/** What the calls of the job's function have done so far. */
+let [hasEmitted, hasReturned] = [false, false];
 /** @type {Origin | undefined} */
 let origin;
 /** @type {{ key: unknown, item: Item } | undefined} */
@@ -30,23 +34,34 @@ const openRows = new WeakSet();
 
 /** @type {(mayEmit: boolean, isSorting: boolean, isCombining: boolean) => void} */
 export function begin(...flags) {
-  [mayEmit, isSorting, isCombining, origin, group] = [...flags, undefined, undefined];
+  [mayEmit, isSorting, isCombining, takesUndefined, origin, group] = [...flags, false, undefined, undefined];
 }
 
 /** @type {(key: unknown, value?: unknown, ...more: unknown[]) => void} */
 export const emit = (...record) => emitTo("", ...record);
 
 /** @type {(output: string, key: unknown, value?: unknown, ...more: unknown[]) => void} */
-export function emitTo(output, key, value, ...more) {
-  if (more.length || !mayEmit) throw refusal(more.length ? "arguments" : "idle");
-  const isChecked = isSorting && !string(output);
+export function emitTo(output, ...record) {
+  const [key, value] = record;
+  if (record.length > 2 || !mayEmit) throw refusal(record.length > 2 ? "arguments" : "idle");
+  if (key === undefined) throw refusal("key");
+  if (value === undefined && record.length === 2 && !takesUndefined) throw refusal("value");
+  hasEmitted = true;
+  const ordered = { isChecked: isSorting && !string(output), takesUndefined };
   const isOwn = group && (isCombining || Object(key) !== key) && Object.is(key, group.key);
   const rest = value instanceof Sorted ? value.value : value;
   append(world.emitted, output, {
-    key: withOneZero(group && isOwn ? group.item : itemOf(key, isChecked)),
-    secondary: value instanceof Sorted ? withOneZero(itemOf(value.item, isChecked)) : undefined,
-    value: rest === undefined ? undefined : itemOf(rest),
+    key: withOneZero(group && isOwn ? group.item : itemOf(key, ordered)),
+    secondary: value instanceof Sorted ? withOneZero(itemOf(value.item, ordered)) : undefined,
+    value: rest === undefined ? undefined : itemOf(rest, { takesUndefined }),
   });
+}
+
+/** Whether the function has returned something like output, and emitted nothing, since this was last asked. */
+export function onlyReturned() {
+  const answer = hasReturned && !hasEmitted;
+  [hasEmitted, hasReturned] = [false, false];
+  return answer;
 }
 
 /** @type {(visit: (line: string) => unknown, job: object) => Promise<void>} */
@@ -78,6 +93,7 @@ export async function eachGroup(visit, job) {
       next() {
         const record = at(read);
         if (record) read++;
+        if (record && valueOf(record) === undefined) takesUndefined = true;
         return { done: !record, value: revive(record && valueOf(record)) };
       },
       get secondary() {
@@ -85,11 +101,12 @@ export async function eachGroup(visit, job) {
       },
     };
     // That of all iterators, with whatever helpers this Node.js has.
-    await visit.call(
+    const result = await visit.call(
       job,
       own.key,
       Object.setPrototypeOf(values, Object.getPrototypeOf(Object.getPrototypeOf([].keys()))),
     );
+    hasReturned ||= isLikeOutput(result);
     group = undefined;
   }
 }
@@ -171,9 +188,19 @@ export function append(lists, name, item) {
 async function eachRecord(visit) {
   for (const [record] of world.source) {
     origin = record.origin;
-    await visit(record.key);
+    const result = await visit(record.key);
+    hasReturned ||= isLikeOutput(result);
   }
   origin = undefined;
+}
+
+/**
+ * Not what `a && b`, `seen.add(x)` or a loop over nothing leaves behind.
+ * @param {unknown} result
+ */
+function isLikeOutput(result) {
+  if (Array.isArray(result)) return result.length > 0;
+  return Boolean(result) && result !== true && !(result instanceof Set || result instanceof Map);
 }
 
 /** @type {(item: Item) => Item} */

@@ -30,16 +30,17 @@ export function textOf(bytes) {
 }
 
 /**
- * If it `isChecked`, its order matters, and a fraction must be announced.
- * @type {(value: any, isChecked?: boolean, depth?: number) => Item}
+ * If it `isChecked`, its order matters, and a fraction must be announced. If it `takesUndefined`, that is a null.
+ * @type {(value: any, rules?: { isChecked?: boolean, takesUndefined?: boolean }, depth?: number) => Item}
  */
-export function itemOf(value, isChecked = false, depth = 0) {
+export function itemOf(value, rules = {}, depth = 0) {
   /** @param {unknown} inner */
-  const within = (inner) => itemOf(inner, isChecked, depth + 1);
+  const within = (inner) => itemOf(inner, rules, depth + 1);
+  if (value === undefined && !rules.takesUndefined) throw refusal("hole");
   if (value == null || typeof value === "boolean") return value ?? null;
   if (typeof value === "string" || value instanceof Uint8Array) return bytesOf(value);
   if (typeof value === "number") {
-    if (isChecked && !Number.isSafeInteger(value)) throw refusal("fraction", value);
+    if (rules.isChecked && !Number.isSafeInteger(value)) throw refusal("fraction", value);
     return Number.isSafeInteger(value) ? BigInt(value) : value;
   }
   if (typeof value === "bigint") {

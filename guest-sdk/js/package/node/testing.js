@@ -94,7 +94,7 @@ function read({ input = "", rows }) {
   const given = rows ?? input;
   const isOne = typeof given === "string" || given instanceof Uint8Array || Array.isArray(given);
   return Object.entries(isOne ? { input: given } : given).flatMap(([path, content], input) => {
-    const keys = Array.isArray(content) ? content.map((row) => itemOf(row)) : linesOf(content);
+    const keys = Array.isArray(content) ? content.map((row) => itemOf(row, { takesUndefined: true })) : linesOf(content);
     return keys.map((key, index) => ({ key, origin: { input, path, isFirst: index === 0 } }));
   });
 }

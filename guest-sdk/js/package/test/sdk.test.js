@@ -107,9 +107,48 @@ test("lines end as in a real run", async () => {
 });
 
 test("a fraction in a key is refused only if it is to be sorted", async () => {
-  const map = () => emit(1.5, param("WASMILL_PARTS"));
+  const map = () => emit(1.5, param("WASMILL_PARTS") ?? null);
   assert.equal((await run({ map, reducers: 0 }, { input: "a" })).output, "1.5\t0\n");
   await assert.rejects(run({ map, reducers: 1 }, { input: "a" }), /a key holds 1.5/);
+});
+
+test("a function that returns its output is refused, and one that returns things by the way is not", async () => {
+  const [input, seen, map] = ["a\nb\n", new Set(), (line) => emit(line, 1)];
+  const sum = async (_, values) => [...values].reduce((a, b) => a + b);
+  const refused = (job, name, setting = { input }) =>
+    assert.rejects(run(job, setting), new RegExp(`\`${name}\` returned values.*call emit`));
+  await refused({ map: (line) => [[line, 1]], beforeMap: () => emit("header") }, "map");
+  await refused({ mapRows: (row) => row }, "mapRows", { rows: [{ a: 1 }] });
+  await refused({ map, combine: sum }, "combine");
+  await refused({ map, reduce: sum }, "reduce");
+  let lines = 0;
+  for (const [job, output] of [
+    [{ map: (line) => line === "c" && map(line) }, ""],
+    [{ map: (line) => (line === "c" ? emit(line) : ++lines) }, ""],
+    [{ map: (line) => (line === "b" ? map(line) : ++lines) }, "b\t1\n"],
+    [{ map: () => [].map(map) }, ""],
+    [{ map: (line) => seen.add(line) }, ""],
+    [{ map: () => ++lines, afterMap() {} }, ""],
+  ]) {
+    assert.equal((await run(job, { input })).output, output);
+  }
+});
+
+test("undefined is refused, unless it is passed on", async () => {
+  const output = async (map, reduce) => (await run({ map, reduce }, { input: "a" })).output;
+  const [bare, refused] = [(line) => emit(line), (map, message) => assert.rejects(output(map), message)];
+  await refused((line) => emit(line[5], 1), /the key is undefined/);
+  await refused(() => emit(), /the key is undefined/);
+  await refused((line) => emitTo("other", line, line[5]), /the value is undefined/);
+  await refused((line) => emit([line, line[5]]), /holds undefined/);
+  await refused((line) => emit(line, { user: line.user }), /holds undefined/);
+  await refused((line) => emit(line, sortedBy(1, line[5])), /holds undefined/);
+  assert.equal(await output((line) => emit(line, null)), "a\t\n");
+  const passOn = (key, [value]) => (emit(key, value), emit(key, { value }));
+  assert.equal(await output(bare, passOn), 'a\na\t{"value":null}\n');
+  const [measure, invert] = [(key, values) => emit(key, values.length), (key, [value]) => emit(value, key)];
+  await assert.rejects(output(bare, measure), /the value is undefined/);
+  await assert.rejects(output(bare, invert), /the key is undefined/);
 });
 
 test("a job that cannot be meant is refused", () => {
