@@ -2,9 +2,13 @@
 
 NODE_CLIENT := $(TARGET)/client-builds/typescript
 
-.PHONY: clients typescript-client
+.PHONY: clients typescript-client test-typescript-client
 # Packing it runs tsc, and the rule for all JavaScript runs eslint.
 clients test-guests lint: typescript-client
+test: test-typescript-client
+
+test-typescript-client: typescript-client
+	$(TOOL) languages node --test $(NODE_CLIENT)/web/clients/typescript/test/*.js
 
 typescript-client:
 	cmp -s web/clients/typescript/package.json $(NODE_CLIENT)/node_modules/.installed || { \

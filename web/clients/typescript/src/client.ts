@@ -2,12 +2,13 @@
 
 import { download } from "./download.js";
 import { RefusedError } from "./errors.js";
-import type { Created, Entry, JobInfo, JobRequest, JobState } from "./generated/models.js";
+import type { Created, Entry, JobInfo, JobState } from "./generated/models.js";
 import { Operations } from "./generated/operations.js";
 import { Job } from "./job.js";
 import { putPrograms } from "./programs.js";
 import { chunks } from "./reading.js";
 import { Results } from "./results.js";
+import { type JobSettings, requestOf } from "./settings.js";
 import { type Connection, type Once, paged, Transport } from "./transport.js";
 import { type CopyOptions, entries } from "./trees.js";
 import { type Content, upload, write } from "./upload.js";
@@ -87,9 +88,9 @@ export class Client {
   }
 
   /** Starts a job. Its modules and side files are local and get uploaded, unless they are written `grid:PATH`. */
-  async submit(job: JobRequest, { bundle = false, idempotencyKey, signal }: SubmitOptions = {}): Promise<Job> {
+  async submit(job: JobSettings, { bundle = false, idempotencyKey, signal }: SubmitOptions = {}): Promise<Job> {
     const transport = this.#transport.until(signal);
-    const request = await putPrograms(transport, job, bundle);
+    const request = await putPrograms(transport, requestOf(job), bundle);
     return new Job(this.#transport, await new Operations(transport).submit(request, { idempotencyKey }));
   }
 

@@ -10,5 +10,6 @@ export type * as models from "./generated/models.js";
 export type { Operations } from "./generated/operations.js";
 export type { Job, WaitOptions } from "./job.js";
 export type { Results } from "./results.js";
+export type { JobSettings } from "./settings.js";
 export type { Connection } from "./transport.js";
 export type { CopyOptions } from "./trees.js";
