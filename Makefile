@@ -45,6 +45,8 @@ $(TARGET)/test-guests/%.wasm: tests/guests/%.c
 demo: build
 	tests/demo.sh $(TARGET)
 
+# Many tests wait on a timer or a daemon, so one more than the cores keeps those busy.
+test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
 test: examples test-guests
 	$(TOOL) testbed $(TOOL) languages cargo test --locked --release --workspace
 	$(CARGO) test --locked --manifest-path guest-sdk/examples/Cargo.toml --target-dir $(TARGET)/examples

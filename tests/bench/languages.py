@@ -74,8 +74,8 @@ def word_counts(wasmill: Wasmill) -> Rows:
         yield row, same and overhead <= 0.25
 
 
-def summary(job: list[str], output: Path) -> dict[str, int]:
-    report: dict[str, int] = json.loads(subprocess.check_output([*job, output, "--overwrite", "--json"]))
+def summary(job: list[str], output: Path) -> dict[str, float]:
+    report: dict[str, float] = json.loads(subprocess.check_output([*job, output, "--overwrite", "--json"]))
     return report
 
 
@@ -85,12 +85,11 @@ def log_parser(wasmill: Wasmill) -> Rows:
     yield ["Input", "Side file", "Time", "Fuel", "A task's memory", "Output"], True
     for name in "1 KB", "100 MB":
         job = command(wasmill, script, "--file", folder / "visitors.json", "--input", folder / name)
-        reports: list[dict[str, int]] = []
-        took = seconds(lambda job=job, reports=reports: reports.append(summary(job, wasmill.output)))  # type: ignore[misc]
+        report = summary(job, wasmill.output)
         same = peers.digest(wasmill.output, ordered=False) == peers.digest(folder / f"{name} totals", ordered=False)
         side = f"{(folder / 'visitors.json').stat().st_size / MB:.0f} MB"
-        used = [f"{reports[0]['fuel'] / 1e9:.0f} billion", f"{reports[0]['peak_memory'] / MB:.0f} MB"]
-        yield [name, side, f"{took:.1f} s", *used, verdict(same)], same
+        used = [f"{report['fuel'] / 1e9:.0f} billion", f"{report['peak_guest_memory'] / MB:.0f} MB"]
+        yield [name, side, f"{report['seconds']:.1f} s", *used, verdict(same)], same
 
 
 def write_logs(folder: Path) -> None:

@@ -126,7 +126,7 @@ job = {
     "stream": Job(numbered, first_or_all),
     "pairs": Job(lambda line: emit(*line.split("\t")), pairs_as_keys),
     "secondary": Job(clicks, each_click),
-    "keys": Job(keys),
+    "keys": Job(keys, mixed_keys=True),
     "values": Job(values, changed_values),
     "stages": Job(Sieve, Totals),
     "origin": Job(with_origin, reducers=0),

@@ -110,7 +110,7 @@ fn mistakes_are_named() {
         ("map(line)", "RecursionError"),
         ("import json; json.loads('[' * 10 ** 6)", "overflowed its stack"),
         ("raise ValueError('\\ud83d')", "ValueError: \\ud83d"),
-        ("import numpy", "name its package in a requirements.txt"),
+        ("import numpy", "it did not come with the job"),
         ("import ssl", "needs what the sandbox does not have"),
         ("open('names.txt')", "given with --file"),
         ("print line", "this is Python 2"),
@@ -122,6 +122,14 @@ fn mistakes_are_named() {
     for (script, words) in [
         ("import wasmill", "has no `job = wasmill.Job(…)`"),
         ("def map(line): pass", "does not import wasmill"),
+        (
+            "from wasmill import *; job = Job(lambda line: emit(('k', 10 if line == 'a' else 2.5)))",
+            "line 2: the map function failed: TypeError: keys mix int and float",
+        ),
+        (
+            "from wasmill import *; job = Job(lambda line: emit('k', Sorted(Reverse(10 if line == 'a' else 2.5))))",
+            "keys mix int and float",
+        ),
         ("import wasmill; job = wasmill.Job(print, combiner='mean')", "combiner is one of 'sum'"),
         (
             "from wasmill import *; kept = []; job = Job(emit, lambda _, values: list(kept[0]) if kept else kept.append(values))",
@@ -131,6 +139,15 @@ fn mistakes_are_named() {
         site.write("job.py", script);
         assert_mentions(&site.fail("job.py --reducers 1"), &[words]);
     }
+}
+
+#[test]
+fn a_date_on_every_line_is_within_the_default_fuel() {
+    let site = mapping(
+        "import datetime as it\nemit(it.datetime.strptime(line, '%Y-%m-%d').strftime('%A'), it.datetime.strptime(line, '%Y-%d-%m').month)",
+    );
+    site.write("in", "2020-01-05\n".repeat(40_000));
+    assert!(site.summary("job.py")["fuel"].as_u64() > Some(2_000_000_000 + 10_000 * 440_000));
 }
 
 #[test]

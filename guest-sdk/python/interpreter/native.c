@@ -62,9 +62,29 @@ WM_INLINE PyObject *none_if(bool succeeded) {
   return succeeded ? Py_None : NULL;
 }
 
+// Whether keys are to be sorted, and must not mix integers with floats, which sort apart.
+static bool guards_numbers;
+
+// Each place in a key, down to the first few items of a tuple in a tuple, has a number, and remembers what it has held.
+static bool keeps_to_one_kind(const wm_value *item, size_t place, bool is_secondary) {
+  enum { ITEMS = 8, PLACES = 1 + ITEMS + ITEMS * ITEMS, INTEGER = 1, FLOAT = 2 };
+  static uint8_t held[2][PLACES];
+  if (place >= PLACES) return true;
+  if (item->type == WM_REVERSE) return keeps_to_one_kind(item->data, place, is_secondary);
+  for (size_t at = 0; item->type == WM_LIST && at < item->len && at < ITEMS; at++)
+    if (!keeps_to_one_kind((const wm_value *)item->data + at, place * ITEMS + at + 1, is_secondary)) return false;
+  held[is_secondary][place] |= item->type == WM_FLOAT ? FLOAT : item->type == WM_INT || item->type == WM_UINT;
+  return held[is_secondary][place] != (INTEGER | FLOAT) ||
+         refuse(PyExc_TypeError, "keys mix int and float, and every int would sort first; make each a float", NULL);
+}
+
 WM_INLINE bool emit_record(wm_text output, PyObject *key, PyObject *value) {
   wm_value its_key, its_value = wm_none();
   if (!value_of(key, &its_key, 0) || (value && !value_of(value, &its_value, -1))) return false;
+  if (guards_numbers && !output.size &&
+      ((its_key.type != WM_TEXT && !keeps_to_one_kind(&its_key, 0, false)) ||
+       (its_value.type == WM_SORTED && !keeps_to_one_kind(its_value.data, 0, true))))
+    return false;
   // The commonest record, a word and a small number, needs only the word copied.
   wm_entry *entry = wm_task.unused;
   wm_span span;
@@ -109,6 +129,8 @@ WM_INLINE bool emit_returned(PyObject *records) {
 }
 
 FUNCTION(emit_all) { return none_if(takes("emit_all", count, 1, 1) && emit_returned(Py_NewRef(arguments[0]))); }
+
+FUNCTION(guard_numbers) { return guards_numbers = true, Py_None; }
 
 FUNCTION(flush) { return wm_finish(), Py_None; }
 
@@ -244,7 +266,7 @@ __attribute__((visibility("default"))) PyObject *PyInit__wasmill(void) {
       METHOD("each_row", each_row),    METHOD("emit", emit),             METHOD("emit_all", emit_all),
       METHOD("emit_to", emit_to),      METHOD("fail", fail),             METHOD("flush", flush),
       METHOD("know", know),            METHOD("origin", origin),         METHOD("words", words),
-      {0},
+      METHOD("guard_numbers", guard_numbers), {0},
   };
   static PyModuleDef module = {.base = {1, NULL}, .name = "_wasmill", .size = -1, .methods = methods};
   static PyType_Slot slots[] = {{Py_tp_iter, PyObject_SelfIter}, {Py_tp_iternext, next_value}, {0}};

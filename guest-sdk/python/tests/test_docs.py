@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unittest
 from pathlib import Path
 from types import ModuleType
 
@@ -17,5 +18,5 @@ def test_an_example(example, monkeypatch):
     exec(JOBS[example], vars(job))
     monkeypatch.setitem(sys.modules, "job", job)
     exec(TESTS[example], names)
-    (test,) = (function for name, function in names.items() if name.startswith("test_"))
-    test()
+    outcome = unittest.defaultTestLoader.loadTestsFromTestCase(names["Test"]).run(unittest.TestResult())
+    assert (outcome.testsRun, outcome.errors, outcome.failures) == (1, [], [])

@@ -47,6 +47,19 @@ def test_a_sum_may_overflow_and_nan_is_largest():
     assert str(run(Job(lambda line: emit("k", line), combiner="max"), "\ufeff1\rnan\n2").records) == "[('k', nan)]"
 
 
+def test_a_field_is_one_field_in_any_letter_case():
+    def shout(row):
+        row["user"] = row["user"].upper()
+        emit(("user" in row, row.pop("age")), row)
+
+    assert run(Job(shout, rows=True), [{"User": "ada", "AGE": 3}]).records == [((True, 3), {"User": "ADA"})]
+
+
+def test_a_method_that_would_never_run_is_refused():
+    with pytest.raises(TypeError, match="give reduce=Both too"):
+        Job(type("Both", (), {"map": print, "reduce": print}))
+
+
 def test_only_json_may_lack_a_field():
     job = Job(lambda row: emit(row["user"]), rows=True)
     assert run(job, [{"User": "ada"}], File("a.jsonl", [{"User": "bob"}])).records == [(None, None), ("ada", None)]
@@ -99,10 +112,13 @@ def test_rows_and_parts():
         (lambda line: emit({1}), "set cannot be emitted"),
         (lambda line: emit(1 << 64), "more than 64 bits"),
         (lambda line: emit(Sorted(1)), "Sorted is a whole value"),
+        (lambda line: [(("a", 10), 1), (("b", Reverse(2.5)), 1)], "mix int and float"),
+        (lambda line: [("k", Sorted(2.5)), ("k", Sorted(3))], "mix int and float"),
+        (lambda line: wasmill.emit_to("Bad Rows", line), "cannot be named"),
         (lambda line: (line, 1), "yields its records"),
         (lambda line: [(1, 2, 3)], "not 3 items"),
     ],
 )
 def test_what_the_host_would_refuse_is_refused(function, words):
-    with pytest.raises((TypeError, OverflowError), match=words):
+    with pytest.raises((TypeError, OverflowError, ValueError), match=words):
         run(Job(function), "a")

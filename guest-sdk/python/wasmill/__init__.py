@@ -11,10 +11,12 @@
 The sandbox has this package built in. A copy beside a job serves its editor, its type checker and `wasmill.testing`.
 """
 
-from ._host import count, emit, emit_to, words
+from ._host import host as _calls
 from ._job import Job, Records
 from ._records import Origin, Reverse, Row, Sorted
 from ._task import log, origin, param, side_file
+
+count, emit, emit_to, words = _calls.count, _calls.emit, _calls.emit_to, _calls.words
 
 __all__ = [
     "Job",

@@ -2,9 +2,9 @@
 
 import sys
 
-__all__ = ["count", "each_group", "each_key", "each_row", "emit", "emit_all", "emit_to", "flush", "origin", "words"]
-
 if sys.platform == "wasi":
-    from _wasmill import count, each_group, each_key, each_row, emit, emit_all, emit_to, flush, origin, words
+    import _wasmill as host
 else:
-    from ._stand_in import count, each_group, each_key, each_row, emit, emit_all, emit_to, flush, origin, words
+    from . import _stand_in as host
+
+__all__ = ["host"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
-from . import _host
+from ._host import host
 
 Records: TypeAlias = Iterable[Any] | None
 """What a function returns: nothing, or records to emit. Each is a tuple `(key, value)`, or else a key alone."""
@@ -41,6 +41,8 @@ class Job:
     """The map takes a `Row` of a `--format` whose records have fields, and not a line."""
     binary: bool = False
     """Lines, and the strings in rows, keys and values, come as `bytes`."""
+    mixed_keys: bool = False
+    """Allows both `int` and `float` at one place in the keys, though every `int` then sorts before every `float`."""
     order: Literal["key", "none", "total"] | None = None
     """The default for `--order`."""
     reducers: int | None = None
@@ -53,6 +55,10 @@ class Job:
                 raise TypeError(f"{name} is a function or a class, and not {function!r}")
             if isinstance(function, type) and not hasattr(function, name):
                 raise TypeError(f"the class {function.__name__} has no method `{name}`")
+            if function is None and name != "partition" and isinstance(self.map, type) and hasattr(self.map, name):
+                raise TypeError(f"{self.map.__name__}.{name} would never run; give {name}={self.map.__name__} too")
+        if callable(self.combiner):
+            raise TypeError("combiner names one that the host has; give a function of your own as combine")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise ValueError(f"{name} is one of {', '.join(map(repr, choices))}, and not {getattr(self, name)!r}")
@@ -68,23 +74,25 @@ def serve(job: Job, name: str) -> None:
         _describe(job)
     elif name == "partition" and (choose := job.partition):
         parts = int(os.environ["WASMILL_PARTS"])
-        _host.each_key(lambda key: _host.emit(choose(key, parts)), job.binary)
+        host.each_key(lambda key: host.emit(choose(key, parts)), job.binary)
     else:
+        if name != "reduce" and os.environ.get("WASMILL_PARTS") != "0" and not job.mixed_keys:
+            host.guard_numbers()
         function = getattr(job, name)
         state = function() if isinstance(function, type) else None
-        each = _host.each_group if name != "map" else _host.each_row if job.rows else _host.each_key
+        each = host.each_group if name != "map" else host.each_row if job.rows else host.each_key
         each(function if state is None else getattr(state, name), job.binary)
         if finish := getattr(state, "finish", None):
-            _host.emit_all(finish())
-    _host.flush()
+            host.emit_all(finish())
+    host.flush()
 
 
 def _describe(job: Job) -> None:
     for name in _FUNCTIONS:
         if getattr(job, name) is not None:
-            _host.emit("function", name)
+            host.emit("function", name)
     if job.rows:
-        _host.emit("input", "rows")
+        host.emit("input", "rows")
     for name in (*_CHOICES, "reducers"):
         if (value := getattr(job, name)) is not None:
-            _host.emit(name, value)
+            host.emit(name, value)

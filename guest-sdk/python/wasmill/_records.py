@@ -46,13 +46,30 @@ class Row(dict[str, Any]):
 
     __slots__ = ()
 
+    def _own(self, name: str) -> str:
+        """People retype a header in another letter case."""
+        if dict.__contains__(self, name) or not isinstance(name, str):
+            return name
+        alike = [other for other in self if other.lower() == name.lower()]
+        return alike[0] if len(alike) == 1 else name
+
     def __missing__(self, name: str) -> Any:
-        # People retype a header in another letter case.
-        alike = [other for other in self if isinstance(name, str) and other.lower() == name.lower()]
-        if len(alike) != 1:
+        if name not in self:
             names = ", ".join(map(repr, list(self)[:_MOST_NAMES_SHOWN])) or "none"
             raise KeyError(f"there is no field {name!r}; the row has {names}")
-        return self[alike[0]]
+        return self[self._own(name)]
+
+    def __contains__(self, name: Any) -> bool:
+        return dict.__contains__(self, self._own(name))
+
+    def __setitem__(self, name: str, field: Any) -> None:
+        dict.__setitem__(self, self._own(name), field)
+
+    def __delitem__(self, name: str) -> None:
+        dict.__delitem__(self, self._own(name))
+
+    def pop(self, name: str, /, *default: Any) -> Any:
+        return dict.pop(self, self._own(name), *default)
 
     def get(self, name: str, default: Any = None, /) -> Any:
         """The field that `row[name]` finds, or else `default`."""
@@ -78,6 +95,9 @@ class OpenRow(Row):
     """A row of a format whose rows differ in their fields, as JSON's do. One that it lacks is None."""
 
     __slots__ = ()
+
+    def _own(self, name: str) -> str:
+        return name
 
     def __missing__(self, name: str) -> None:
         return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, AnyStr
 
 from ._items import copy
-from ._records import OpenRow, Origin, Row, Sorted
+from ._records import OpenRow, Origin, Reverse, Row, Sorted
 
 NO_VALUE: Any = object()
 _WORD = "[^ \t]+"
@@ -26,6 +26,8 @@ class Task:
     emitted: defaultdict[str, list[tuple[Any, Any]]] = field(default_factory=lambda: defaultdict(list))
     counters: Counter[str] = field(default_factory=Counter)
     origin: Origin | None = None
+    numbers: dict[tuple[int, ...], type] | None = None
+    """The type of number at each place in the keys, where they must keep to one."""
 
 
 running: list[Task] = []
@@ -46,7 +48,27 @@ def emit_to(output: str, key: Any, value: Any = NO_VALUE, /) -> None:
         value = Sorted(copy(value.by, task.is_binary), copy(value.value, task.is_binary))
     else:
         value = None if value is NO_VALUE else copy(value, task.is_binary)
-    task.emitted[output].append((copy(key, task.is_binary), value))
+    key = copy(key, task.is_binary)
+    if output and not re.fullmatch(r"(?![._]|part-)[-\w.=]{1,128}", output):
+        raise ValueError(f"an output cannot be named {output!r}")
+    if task.numbers is not None and not output:
+        _keep_to_one_kind(task.numbers, key, (0,))
+        _keep_to_one_kind(task.numbers, value.by if isinstance(value, Sorted) else None, (1,))
+    task.emitted[output].append((key, value))
+
+
+def guard_numbers() -> None:
+    _task().numbers = {}
+
+
+def _keep_to_one_kind(held: dict[tuple[int, ...], type], item: Any, place: tuple[int, ...]) -> None:
+    if isinstance(item, Reverse):
+        _keep_to_one_kind(held, item.item, place)
+    elif isinstance(item, tuple) and len(place) < 3:
+        for at, part in enumerate(item[:8]):
+            _keep_to_one_kind(held, part, (*place, at))
+    elif type(item) in (int, float) and held.setdefault(place, type(item)) is not type(item):
+        raise TypeError("keys mix int and float, and every int would sort first; make each a float")
 
 
 def emit_all(records: Iterable[Any] | None) -> None:

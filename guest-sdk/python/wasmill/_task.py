@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TypeVar, overload
 
-from . import _host
+from ._host import host
 from ._records import Origin
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ def side_file(name: str) -> bytes:
 
 def origin() -> Origin:
     """Where the record is from that the map has in hand."""
-    return Origin(*_host.origin())
+    return Origin(*host.origin())
 
 
 def log(message: object) -> None:

@@ -59,7 +59,7 @@ def run(
     given = [record for index, source in enumerate(inputs) for record in _read(job, index, source)]
     variables = {name: str(value) for name, value in (params or {}).items()}
     with (
-        mock.patch.dict(os.environ, variables, WASMILL_PARTS=str(job.reducers or 1)),
+        mock.patch.dict(os.environ, variables, WASMILL_PARTS=str(1 if job.reducers is None else job.reducers)),
         _among(files or {}),
         contextlib.redirect_stdout(log),
         contextlib.redirect_stderr(log),

@@ -256,7 +256,7 @@ fn describe(job: &JobInfo) -> String {
     for (name, value) in rows.chain(notes.map(|(name, note)| (name, note.clone()))) {
         text += &format!("\n  {name:<10}{}", show::one_line(&value));
     }
-    text + &job.failure.as_ref().map(report::details).unwrap_or_default()
+    text + &job.failure.as_ref().map(wasmill_job::FailureInfo::details).unwrap_or_default()
 }
 
 fn standing(job: &JobInfo) -> String {

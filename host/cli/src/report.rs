@@ -14,9 +14,6 @@ use wasmill_model::{Count, Size, counted};
 
 use crate::show::{Closed, Reported};
 
-/// Of a failed task's log, the end says the most.
-const LOG_LINES: usize = 20;
-
 /// A job on a grid has failed. With `--json`, the job has been printed.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -54,7 +51,7 @@ pub fn failure(error: &anyhow::Error, json: bool) -> ExitCode {
         (_, failed) => failed.and_then(|failed| failed.failure.clone()),
     };
     let message = format!("{error:#}");
-    let details = failure.as_ref().map(details).unwrap_or_default();
+    let details = failure.as_ref().map(FailureInfo::details).unwrap_or_default();
     _ = writeln!(std::io::stderr(), "error: {}", printable(&format!("{}{details}", message.trim_end())));
     if json && !error.is::<Reported>() && !error.is::<Failed>() {
         let reason = error.downcast_ref().and_then(wasmill_api::Error::reason);
@@ -118,20 +115,4 @@ pub fn rows(job: &Job, summary: &Summary) -> Vec<(&'static str, String)> {
         row("", advice.remedy.clone());
     }
     rows
-}
-
-pub fn details(failure: &FailureInfo) -> String {
-    let log: Vec<_> = failure.log.lines().collect();
-    let sections = [
-        ("record:", Vec::from_iter(failure.place.as_ref().and_then(|place| place.record.as_deref()))),
-        ("stack:", failure.stack.iter().map(String::as_str).collect()),
-        ("log:", log[log.len().saturating_sub(LOG_LINES)..].to_vec()),
-    ];
-    let mut text = String::new();
-    for (title, lines) in sections {
-        for (index, line) in lines.iter().enumerate() {
-            _ = write!(text, "\n  {:<8}{line}", if index == 0 { title } else { "" });
-        }
-    }
-    text
 }

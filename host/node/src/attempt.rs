@@ -92,7 +92,7 @@ impl<'a> Slot<'a> {
                 pack: tempfile::tempfile_in(&node.scratch)?,
             }),
         };
-        for program in task.programs() {
+        for program in task.work.programs() {
             node.modules.prepare(node, program, handed.provider, self.interrupter)?;
         }
         let (packed, window_at) = pack::fill(task, handed.provider, pack)?;

@@ -83,7 +83,7 @@ impl Side {
     }
 
     pub fn task(&self, work: Work, weight: u64) -> (Task, u64) {
-        let limits = self.limits.for_task(weight, self.side_bytes, work.starts());
+        let limits = self.limits.for_task(weight, self.side_bytes, &work);
         (Task { settings: self.settings.clone(), limits, work }, weight)
     }
 
@@ -97,7 +97,10 @@ impl Side {
                 Some(())
             })?;
         }
-        stages.clues.side_bytes = stages.clues.side_bytes.max(side.side_bytes);
+        // A bundle is no side file to its user.
+        if !(stages.job.file.is_empty() && stages.job.archive.is_empty()) {
+            stages.clues.side_bytes = stages.clues.side_bytes.max(side.side_bytes);
+        }
         Ok(side)
     }
 

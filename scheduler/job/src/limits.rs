@@ -5,12 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use wasmill_model::Size;
 
-use crate::{Fuel, Timeout};
+use crate::{Fuel, Timeout, Work};
 
 /// Starts any language's runtime, and is burnt by an endless loop within a few seconds.
 const BASE_FUEL: u64 = 2_000_000_000;
-/// Word count in Rust needs about 20, and an interpreter a few thousand.
+/// Word count needs about 20 in Rust, and a few hundred on an interpreter.
 const FUEL_PER_BYTE: u64 = 10_000;
+/// For a script's input. To parse one date takes Python 150,000, and a line may hold nothing else.
+const SCRIPT_FUEL_PER_BYTE: u64 = 50_000;
 /// Each start after the first counts as this much input, which is the fuel to start an interpreter.
 const RESTART_BYTES: u64 = 50_000;
 const BASE_MEMORY: Size = Size::mib(512);
@@ -73,12 +75,15 @@ pub struct Ceilings {
 }
 
 impl LimitOverrides {
-    /// The limits of a task with so many bytes of input and of side files, whose guest starts so often.
-    pub fn for_task(&self, input: u64, side_files: u64, starts: u64) -> Limits {
-        let bytes = input + side_files + (RESTART_BYTES + side_files).saturating_mul(starts.saturating_sub(1));
+    /// The limits of a task with so many bytes of input and of side files, that does this work.
+    pub fn for_task(&self, input: u64, side_files: u64, work: &Work) -> Limits {
+        let bytes = input + side_files + (RESTART_BYTES + side_files).saturating_mul(work.starts().saturating_sub(1));
         let scaled = |base: u64, per_byte: u64| base.saturating_add(per_byte.saturating_mul(bytes));
-        let fuel = self.fuel.map_or(scaled(BASE_FUEL, FUEL_PER_BYTE), |fuel| fuel.0);
-        let seconds = BASE_SECONDS + fuel.max(scaled(BASE_FUEL, FUEL_PER_BYTE)) / SLOWEST_FUEL_PER_SECOND;
+        let is_scripted = work.programs().iter().any(|program| program.language.is_some());
+        let more = if is_scripted { input.saturating_mul(SCRIPT_FUEL_PER_BYTE - FUEL_PER_BYTE) } else { 0 };
+        let usual = scaled(BASE_FUEL, FUEL_PER_BYTE).saturating_add(more);
+        let fuel = self.fuel.map_or(usual, |fuel| fuel.0);
+        let seconds = BASE_SECONDS + fuel.max(usual) / SLOWEST_FUEL_PER_SECOND;
         let memory = Size(BASE_MEMORY.0.saturating_add(MEMORY_PER_SIDE_BYTE.saturating_mul(side_files)));
         let disk = Size(scaled(BASE_DISK.0, DISK_PER_BYTE));
         Limits {

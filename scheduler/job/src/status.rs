@@ -144,6 +144,26 @@ pub struct FailureInfo {
     pub log: String,
 }
 
+impl FailureInfo {
+    /// What follows a failure's message: its record, its stack and the end of its log, each line after a newline.
+    pub fn details(&self) -> String {
+        const LOG_LINES: usize = 20;
+        let log: Vec<_> = self.log.lines().collect();
+        let sections = [
+            ("record:", Vec::from_iter(self.place.as_ref().and_then(|place| place.record.as_deref()))),
+            ("stack:", self.stack.iter().map(String::as_str).collect()),
+            ("log:", log[log.len().saturating_sub(LOG_LINES)..].to_vec()),
+        ];
+        let mut text = String::new();
+        for (title, lines) in sections {
+            for (index, line) in lines.iter().enumerate() {
+                text += &format!("\n  {:<8}{line}", if index == 0 { title } else { "" });
+            }
+        }
+        text
+    }
+}
+
 /// A file, some of its lines, or some keys.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[allow(missing_docs, reason = "see `Place`")]

@@ -240,19 +240,9 @@ impl Task {
         matches!(self.work, Work::Reduce(_)) || self.splits().iter().any(|split| split.decoded.is_some())
     }
 
-    /// The programs that it may run.
-    pub fn programs(&self) -> Vec<&Program> {
-        match &self.work {
-            Work::Unpack | Work::Survey(_) | Work::Decode { .. } => vec![],
-            Work::Inspect(program) | Work::Sample { map: program, .. } => vec![program],
-            Work::Map { map, shuffle, .. } => shuffle.iter().flat_map(|it| it.programs()).chain(map).collect(),
-            Work::Reduce(reduce) => reduce.program.iter().collect(),
-        }
-    }
-
-    /// The one of those whose module this is.
+    /// The one of its programs whose module this is.
     pub fn program(&self, module: Hash) -> Option<&Program> {
-        self.programs().into_iter().find(|program| program.module.hash == module)
+        self.work.programs().into_iter().find(|program| program.module.hash == module)
     }
 }
 
@@ -264,8 +254,18 @@ impl Program {
 }
 
 impl Work {
+    /// The programs that it may run.
+    pub fn programs(&self) -> Vec<&Program> {
+        match self {
+            Work::Unpack | Work::Survey(_) | Work::Decode { .. } => vec![],
+            Work::Inspect(program) | Work::Sample { map: program, .. } => vec![program],
+            Work::Map { map, shuffle, .. } => shuffle.iter().flat_map(|it| it.programs()).chain(map).collect(),
+            Work::Reduce(reduce) => reduce.program.iter().collect(),
+        }
+    }
+
     /// How many instances of its main module it starts. A stream mapper needs one for each file.
-    pub fn starts(&self) -> u64 {
+    pub(crate) fn starts(&self) -> u64 {
         match self {
             Work::Sample { map, splits, .. } | Work::Map { map: Some(map), splits, .. }
                 if map.kind == ModuleKind::Stream =>

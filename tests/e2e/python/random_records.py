@@ -22,4 +22,4 @@ def records(line):
         yield "sorted", Sorted(item(rng), item(rng))
 
 
-job = Job(records, lambda key, values: [ascii((key, list(values)))], binary=bool(param("binary")))
+job = Job(records, lambda key, values: [ascii((key, list(values)))], binary=bool(param("binary")), mixed_keys=True)

@@ -247,17 +247,14 @@ fn a_purge_leaves_nothing_of_a_user(database: Database) {
     grid.ok(&format!("job wait {}", grid.submit(&format!(":obey -i in -o out --label case=unmistakable {ada}"))));
     grid.ok("admin queue set default --admins ada --weight ada=2");
     let (logged, modules) = ([&b"line 99 \x1b"[..], b"unmistakable"], grid.site.path("c/node/modules"));
-    assert!(
-        secrets.iter().all(|secret| !grid.traces_of(secret).is_empty()) && modules.read_dir().unwrap().count() == 1
-    );
+    let compiled = || modules.read_dir().unwrap().flatten().filter(|it| it.file_name() != "interpreters").count();
+    assert!(secrets.iter().all(|secret| !grid.traces_of(secret).is_empty()) && compiled() == 1);
     assert!(database == Database::Postgres || logged.iter().all(|text| !grid.traces_of(text).is_empty()));
 
     grid.ok("admin user rm ada --purge");
     assert_eq!(grid.call(&ada, "GET me", Value::Null).status, 401);
     eventually("the purge ends", || grid.audit().contains("all that ada stored has been purged"));
-    eventually("the nodes erase", || {
-        secrets.iter().all(|it| grid.traces_of(it).is_empty()) && modules.read_dir().unwrap().count() == 0
-    });
+    eventually("the nodes erase", || secrets.iter().all(|it| grid.traces_of(it).is_empty()) && compiled() == 0);
     assert_eq!(logged.map(|text| grid.traces_of(text)), [(); 2].map(|()| Vec::<std::path::PathBuf>::new()));
     assert_eq!(grid.paths("-R /shared"), ["/shared/both", "/shared/both/his"]);
     assert_eq!([grid.json("job ls"), grid.json(&format!("fs trash {bob}"))], [json!([]), json!([])]);

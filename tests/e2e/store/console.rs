@@ -88,6 +88,13 @@ fn single_sign_on_ends_on_the_page_that_was_asked_for() {
 }
 
 #[test]
+fn a_command_to_copy_holds_nothing_that_a_terminal_would_act_on() {
+    let job = serde_json::json!({ "module": "job.wasm", "output": "it's\x1b[201~\x03id\n" }).to_string();
+    let answer = Cluster::up(Database::Sqlite, "").http("POST /submit", &[("content-type", "application/json")], job);
+    assert_mentions(&String::from_utf8_lossy(&answer.body), &[r"$'it\'s\x1b[201~\x03id\n'"]);
+}
+
+#[test]
 fn no_other_site_can_sign_a_browser_in_or_out_and_a_cookie_behind_tls_is_secure() {
     let grid = Cluster::up(Database::Sqlite, "--behind-proxy");
     let code =

@@ -30,7 +30,7 @@ fn a_grid_runs_scripts_on_one_interpreter_that_no_tenant_can_change() {
     grid.site.write("in", "to be or\nnot to be\n");
     grid.ok("fs put in in");
     grid.site.write("counting.py", WORD_COUNT);
-    grid.site.write("job.py", "import wasmill\nfrom counting import job");
+    grid.site.write("job.py", "from counting import job");
     grid.assert_as_local(&grid.submit("job.py -i in -o out"), "job.py");
 
     let (ada, held) = (grid.user("ada"), grid.paths("/.interpreters"));

@@ -71,7 +71,10 @@ def _advice(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         if error.name.partition(".")[0] in sys.stdlib_module_names:
             return "that part of the standard library needs what the sandbox does not have"
-        return "put it beside the script, give it as --file, or name its package in a requirements.txt"
+        return (
+            "it did not come with the job: `run`, `submit` and `bundle` send what an import statement names beside the "
+            "script, and the packages of a requirements.txt there; give any other module as a side file"
+        )
     if isinstance(error, FileNotFoundError):
         if isinstance(error.filename, str) and os.path.isfile(name := f"/{os.path.basename(error.filename)}"):
             return f"there is a side file {name}"

@@ -1,6 +1,8 @@
 """Runs a user's script: as a job if it imports `wasmill`, and else as a program on standard input and output."""
 
 import atexit
+import codecs
+import dis
 import gc
 import io
 import os
@@ -42,7 +44,7 @@ def run(function: str) -> int:
             code = _load(is_checked=function == "describe")
             if function == "_start":
                 return _run_program(code)
-            if not any(name.partition(".")[0] == "wasmill" for name in code.co_names):
+            if not _is_job(code):
                 _wasmill.emit("input", "stream")
                 _wasmill.flush()
                 return 0
@@ -71,7 +73,18 @@ def _load(is_checked: bool) -> CodeType:
         for name in [name for name in sys.modules if name.partition(".")[0] in hidden]:
             del sys.modules[name]
     with open(path, "rb") as file:
-        return compile(file.read(), path, "exec", dont_inherit=True)
+        source = file.read()
+    if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Refusal(f"{sys.argv[0]} is in UTF-16, which Python cannot read; save it as UTF-8")
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def _is_job(code: CodeType) -> bool:
+    """Told without running it, since a program may fail when it has no input."""
+    if any(name.partition(".")[0] == "wasmill" for name in code.co_names):
+        return True
+    steps = dis.get_instructions(code) if "job" in code.co_names else ()
+    return any((step.opname, step.argval) == ("IMPORT_FROM", "job") for step in steps)
 
 
 def _is_module(path: str) -> bool:

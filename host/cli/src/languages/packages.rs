@@ -1,5 +1,6 @@
 //! Fetches the pure-Python wheels of a `requirements.txt`. No code of theirs runs on this machine.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,9 +12,12 @@ use super::{QUIET_PIP, succeed};
 
 /// That of the interpreter.
 const PYTHON_VERSION: &str = "3.14";
+const ONLY_WHEELS: &str = "--only-binary=:all:";
+const FOR_ANY_MACHINE: [&str; 4] = ["--platform=any", "--abi=none", "--python-version", PYTHON_VERSION];
 /// How pip names what it cannot find.
 const NOT_FOUND: &str = "No matching distribution found for ";
-const NEEDS_NATIVE_CODE: &str = "needs native code, which cannot run in the sandbox";
+const NEEDS_NATIVE_CODE: &str =
+    "needs native code, which cannot run in the sandbox; if it can do without, copy its Python beside the script";
 
 /// Returns the folder that they are in. It is kept, so a job keeps its versions until its requirements change.
 pub fn install(requirements: &Path, cache: Option<&Path>) -> anyhow::Result<PathBuf> {
@@ -38,14 +42,19 @@ pub fn install(requirements: &Path, cache: Option<&Path>) -> anyhow::Result<Path
     let target = work.path().join("packages");
     fs::create_dir(&target)?;
     let mut install = pip("install");
-    install.args(["--only-binary=:all:", "--platform=any", "--abi=none", "--python-version", PYTHON_VERSION]);
+    install.arg(ONLY_WHEELS).args(FOR_ANY_MACHINE);
     install
         .args(["--no-compile", "--no-warn-conflicts", "--target"])
         .arg(&target)
         .arg("--requirement")
         .arg(&requirements);
-    succeed(install.current_dir(beside)).map_err(|error| explain(error, beside, work.path()))?;
+    succeed(install.current_dir(beside)).map_err(|error| explain(error, &requirements, work.path()))?;
     refuse_libraries(&target)?;
+    // To avoid native code, pip may have gone back to an old version.
+    let names = fs::read_dir(&target)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let versions =
+        BTreeSet::from_iter(names.filter_map(|name| Some(name.strip_suffix(".dist-info")?.replace('-', " "))));
+    eprintln!("Fetched {}", Vec::from_iter(versions).join(", "));
     // Launchers, which name this machine's Python.
     _ = fs::remove_dir_all(target.join("bin"));
     match fs::rename(&target, &installed) {
@@ -60,8 +69,7 @@ fn pip(action: &str) -> Command {
     command
 }
 
-/// A package that pip can find for this machine, and not for any machine, has native code.
-fn explain(error: anyhow::Error, beside: &Path, scratch: &Path) -> anyhow::Error {
+fn explain(error: anyhow::Error, requirements: &Path, scratch: &Path) -> anyhow::Error {
     let said = error.to_string();
     if let Some(line) = said.lines().find(|line| line.ends_with("is not a supported wheel on this platform.")) {
         return anyhow!(
@@ -72,15 +80,38 @@ fn explain(error: anyhow::Error, beside: &Path, scratch: &Path) -> anyhow::Error
     if let Some(line) = said.lines().find(|line| line.contains(" is not a wheel, ")) {
         return anyhow!("{}; make one with `pip wheel`, and name that", line.trim_start_matches("SystemExit: "));
     }
-    let Some((_, wanted)) = said.lines().find_map(|line| line.split_once(NOT_FOUND)) else {
-        return error.context("pip failed; fetching packages needs Python 3 and pip");
-    };
-    let mut download = pip("download");
-    download.args(["--only-binary=:all:", "--no-deps", "--dest"]).arg(scratch).args(["--", wanted]);
-    match succeed(download.current_dir(beside)) {
-        Ok(()) => anyhow!("{wanted} {NEEDS_NATIVE_CODE}"),
-        Err(_) => error.context(format!("pip found no pure-Python wheel of {wanted}")),
+    match native_packages(requirements, scratch) {
+        Ok(names) if !names.is_empty() => anyhow!("{} {NEEDS_NATIVE_CODE}", names.join(", ")),
+        _ if said.contains(NOT_FOUND) => {
+            error.context("pip found no wheel; check the name, or make one with `pip wheel`")
+        }
+        _ => error.context("pip failed; fetching packages needs Python 3 and pip"),
     }
+}
+
+/// Those among all that are needed, directly or not, which have a wheel for this machine and none for any machine.
+fn native_packages(requirements: &Path, scratch: &Path) -> anyhow::Result<Vec<String>> {
+    let download = |into: &str| {
+        let mut command = pip("download");
+        command
+            .args([ONLY_WHEELS, "--dest"])
+            .arg(scratch.join(into))
+            .current_dir(requirements.parent().unwrap_or(scratch));
+        command
+    };
+    succeed(download("here").arg("--requirement").arg(requirements))?;
+    let wheels = fs::read_dir(scratch.join("here"))?.flatten().filter_map(|wheel| wheel.file_name().into_string().ok());
+    let mut names = Vec::new();
+    for wheel in wheels.filter(|wheel| !wheel.ends_with("-any.whl")) {
+        if let [name, version, ..] = Vec::from_iter(wheel.split('-'))[..]
+            && succeed(download("any").args(FOR_ANY_MACHINE).args(["--no-deps", &format!("{name}=={version}")]))
+                .is_err()
+        {
+            names.push(name.to_owned());
+        }
+    }
+    names.sort();
+    Ok(names)
 }
 
 /// Some wheels call themselves pure, and are not.

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use tempfile::TempDir;
 use wasmill_job::hadoop::Command;
 use wasmill_job::{Job, SideFileRequest};
+use wasmill_model::Language;
 
 use super::flags::Flags;
 use super::paths;
@@ -60,21 +61,32 @@ impl Shipment {
             Command::Module(_) if !program.contains('.') => anyhow!(Command::not_runnable(program)),
             _ => anyhow!("there is no file {program}, here or among those of -file and -files"),
         })?;
-        let words = [name].into_iter().chain(args.iter().cloned()).collect();
+        let words: Vec<_> = [name].into_iter().chain(args.iter().cloned()).collect();
         let is_named_python = matches!(command, Command::Python(_));
         let Some(source) = source else {
-            return Ok(if is_named_python { Command::Python(words) } else { Command::Module(words) });
+            let is_alias_of_script = |it: &SideFileRequest| {
+                it.name.as_ref() == words.first() && it.path.extension().is_some_and(|it| it == "py")
+            };
+            return Ok(if is_named_python || job.file.iter().any(is_alias_of_script) {
+                Command::Python(words)
+            } else {
+                Command::Module(words)
+            });
         };
         let mut head = Vec::new();
         let read = File::open(&source).and_then(|file| file.take(SHEBANG_BYTES).read_to_end(&mut head));
         read.with_context(|| source.display().to_string())?;
-        match head.strip_prefix(b"#!").map(String::from_utf8_lossy) {
+        match head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).strip_prefix(b"#!").map(String::from_utf8_lossy)
+        {
             _ if head.starts_with(b"\0asm") => return Ok(Command::Module(words)),
             // As on any Unix, the line counts only if the script is what the command starts with.
             Some(line) if typed.trim_start_matches([' ', '\'', '"']).starts_with(program) => {
                 Command::check_shebang(line.lines().next().unwrap_or_default()).map_err(|cause| anyhow!(cause))?;
             }
             _ if is_named_python => {}
+            _ if Language::is_bundle(&source) => {
+                bail!("{program} is a bundle, which `submit` takes; here, give -archives and a script")
+            }
             _ if head.contains(&0) => bail!(Command::not_runnable(program)),
             _ => bail!("{program} has no #! line; if it is Python, write python3 before it"),
         }

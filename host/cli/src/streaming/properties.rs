@@ -129,7 +129,10 @@ pub fn apply(flags: &Flags, job: &mut Job) -> anyhow::Result<Vec<String>> {
         }
     }
     if !needless.is_empty() {
-        notes.push(format!("Wasmill needs no tuning, so this has no effect: {}", needless.join(", ")));
+        notes.push(format!(
+            "this is tuning that Wasmill does not need, or unknown, and has no effect: {}",
+            needless.join(", ")
+        ));
     }
     Ok(notes)
 }

@@ -22,7 +22,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use wasmill_core::Queues;
 use wasmill_db::sql;
 use wasmill_driver::{Dispatcher, Driver, Error, Tuning};
-use wasmill_job::{ENGINE_VERSION, JobId, JobInfo, JobState, NodeId, Summary};
+use wasmill_job::{ENGINE_VERSION, FailureInfo, JobId, JobInfo, JobState, NodeId, Summary};
 use wasmill_model::{Problem, Reason, Staged, UserId};
 
 use crate::nodes::RETURN_TIME;
@@ -243,10 +243,12 @@ impl Coordinator {
 }
 
 fn refusal(error: &Error) -> Problem {
+    // There will be no job to ask for a script's traceback.
+    let details = if let Error::Tenant(it) = error { FailureInfo::from(&**it).details() } else { String::new() };
     match error {
         Error::Grid { .. } | Error::WrongOutcome(_) | Error::Stopped => Reason::Unavailable,
         Error::TooLarge { .. } | Error::ParamsTooLarge => Reason::TooLarge,
         _ => Reason::Invalid,
     }
-    .because(error)
+    .because(format_args!("{error}{details}"))
 }

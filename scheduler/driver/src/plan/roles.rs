@@ -44,7 +44,11 @@ impl Named {
                 Program { language, args: [own_name(path)].into(), ..Program::new(store.interpreter(its)?) }
             }
         };
-        Ok(Named { program, name: path.display().to_string() })
+        // A script may have been bundled in a temporary folder.
+        Ok(Named {
+            name: if program.language.is_some() { own_name(path) } else { path.display().to_string() },
+            program,
+        })
     }
 }
 

@@ -98,7 +98,7 @@ fn tasks(hash: Hash, len: u64) -> impl Iterator<Item = Task> {
     (0..len).step_by(SPLIT_BYTES as usize).map(move |start| {
         let splits = vec![Split { range: start..len.min(start + SPLIT_BYTES), ..file.clone() }];
         let work = Work::Map { map: Some(map.clone()), splits, first: 0, shuffle: Some(shuffle.clone()) };
-        Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0, 1), work }
+        Task { settings: settings.clone(), limits: LimitOverrides::default().for_task(SPLIT_BYTES, 0, &work), work }
     })
 }
 

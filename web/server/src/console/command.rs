@@ -82,11 +82,3 @@ fn quoted(word: &str) -> String {
     }
     format!("$'{}'", word.as_bytes().escape_ascii())
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_command_holds_nothing_that_a_terminal_would_act_on() {
-        assert_eq!(super::quoted("it's\x1b[201~\x03id\n"), r"$'it\'s\x1b[201~\x03id\n'");
-    }
-}
